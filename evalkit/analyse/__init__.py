@@ -1,0 +1,1 @@
+"""Tables and analyses that explain a run."""

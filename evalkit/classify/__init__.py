@@ -1,0 +1,1 @@
+"""Calls candidates, and turns whatever happens into trials."""

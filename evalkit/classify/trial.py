@@ -1,0 +1,42 @@
+"""The facts of one trial: a line of trials.jsonl."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import msgspec
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a Python candidate may return in place of its bare output, to report what the call used."""
+
+    output: Any
+    _: KW_ONLY
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class Attempt(msgspec.Struct, omit_defaults=True, gc=False):
+    status: str  # "ok", or the kind of error
+    seconds: float | None = None
+    waited: float = 0.0  # before this attempt, on a rate limit or a back-off
+    error: str | None = None
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    estimated: bool = False  # the cost comes from a public price list
+
+
+class Trial(msgspec.Struct, omit_defaults=True, gc=False):
+    candidate: str
+    id: str
+    trial: int
+    output: Any = msgspec.UNSET
+    error: str | None = None
+    kind: str | None = None  # of error; or, beside an output, "cut_off", "refused", "empty" or "not_storable"
+    attempts: tuple[Attempt, ...] = ()
+    unfinished: bool = False  # the run stopped mid-trial: its attempts count, and it is still to be made
+    judge: str | None = None  # in verdicts.jsonl, where `candidate` is the one that was graded

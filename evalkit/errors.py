@@ -1,0 +1,36 @@
+"""The one exception that users meet, and the parts of its messages."""
+
+import json
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from evalkit.text import clip, listing
+
+
+class EvalkitError(Exception):
+    """Bad input, or a run that cannot go on. The message names the place, the value and the remedy."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of the stack, which would bury the remedy.
+        return [f"EvalkitError: {self}"]
+
+
+def quoted(value: object) -> str:
+    return clip(json.dumps(value, ensure_ascii=False, default=str), 80)
+
+
+def suggestion(value: str, known: Iterable[str]) -> str:
+    by_fold = {name.casefold(): name for name in known}
+    nearest = get_close_matches(value[:200].casefold(), by_fold, n=1)
+    return f' Did you mean "{by_fold[nearest[0]]}"?' if nearest else ""
+
+
+def not_one_of(what: str, value: str, known: Iterable[str]) -> str:
+    names = list(known)
+    return f"{what} {quoted(value)} is not one of {listing(names, 25) or '(none)'}.{suggestion(value, names)}"
+
+
+def raise_all(problems: list[str], most: int = 200) -> None:
+    if problems:
+        rest = [f"... and {len(problems) - most:,} more."] if len(problems) > most else []
+        raise EvalkitError("\n".join(problems[:most] + rest))

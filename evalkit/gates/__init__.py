@@ -1,0 +1,1 @@
+"""Verdicts from metrics. Pure: no input or output."""

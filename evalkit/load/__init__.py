@@ -1,0 +1,1 @@
+"""Reads a suite: its rules, its cases and the files that they name."""

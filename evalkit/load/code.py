@@ -1,0 +1,121 @@
+"""Finds, hashes and imports the Python that a suite names."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+from evalkit.errors import EvalkitError, not_one_of, quoted
+from evalkit.load.tables import reading
+from evalkit.load.values import sha256
+
+Function = Callable[..., Any]
+
+
+def _module_file(root: Path, module: str) -> Path | None:
+    stem = root.joinpath(*module.split("."))
+    return next((file for file in (stem / "__init__.py", Path(f"{stem}.py")) if file.is_file()), None)
+
+
+def _local_modules(roots: list[Path]) -> list[str]:
+    names = {path.stem for root in roots for path in root.glob("*.py")}
+    names |= {path.parent.name for root in roots for path in root.glob("*/__init__.py")}
+    names |= {path.parent.name for path in roots[0].glob("*/*.py")}
+    names -= {*sys.stdlib_module_names, "evalkit", "__main__"}
+    return [name for name in list(sys.modules) if name.partition(".")[0] in names]
+
+
+@contextmanager
+def suite_code(folder: Path) -> Iterator[None]:
+    """Inside, imports see this suite's files as they are now, not another suite's or an earlier save."""
+    roots = [folder, Path.cwd()]
+    set_aside = {name: sys.modules.pop(name) for name in _local_modules(roots)}
+    sys.path[:0] = map(str, roots)
+    # Bytecode is trusted by the second, so a quick edit could go unseen.
+    bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = bytecode
+        for root in roots:
+            with suppress(ValueError):
+                sys.path.remove(str(root))
+        for name in _local_modules(roots):
+            del sys.modules[name]
+        sys.modules.update(set_aside)
+
+
+def _split(spec: str) -> tuple[str, str]:
+    module, _, function = spec.partition(":")
+    if not module or not function or module.startswith(".") or "/" in module:
+        raise EvalkitError(
+            f'python = {quoted(spec)} is not module:function. Write it like "baselines:rules".'
+        )
+    return module.removesuffix(".py"), function
+
+
+def source_file(spec: str, folder: Path) -> Path:
+    """The file behind module:function, found without running it."""
+    module, _ = _split(spec)
+    if file := _module_file(folder, module) or _module_file(Path.cwd(), module):
+        return file
+    with suppress(ImportError, ValueError):
+        if (found := importlib.util.find_spec(module)) and found.origin and found.has_location:
+            return Path(found.origin)
+    raise EvalkitError(
+        f"python = {quoted(spec)}: there is no module {module} in {folder}, in the working directory "
+        "or among the installed packages. Correct the name, or install it."
+    )
+
+
+def import_function(spec: str) -> Function:
+    """Call inside suite_code."""
+    name, attribute = _split(spec)
+    try:
+        module = importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        raise EvalkitError(
+            f"python = {quoted(spec)}: importing {name} raised {type(error).__name__}: {error}. "
+            "Fix it so that it imports on its own."
+        ) from error
+    function: Any = reduce(lambda owner, part: getattr(owner, part, None), attribute.split("."), module)
+    if not callable(function):
+        known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+        raise EvalkitError(f"{module.__file__}: {not_one_of('the function', attribute, known)}")
+    return function  # type: ignore[no-any-return]
+
+
+def file_sha256(path: Path) -> str:
+    with reading(path):
+        # git may check a file out with other line endings.
+        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+
+
+def spec_sha256(spec: str, folder: Path) -> str:
+    return sha256([_split(spec)[1], file_sha256(source_file(spec, folder))])
+
+
+def function_sha256(function: Function) -> str:
+    """For a function passed in directly. Its module counts, unless that is the script or notebook itself."""
+    if isinstance(function, partial):
+        bound = [*function.args, *sorted(function.keywords.items())]
+        return sha256([function_sha256(function.func), [r for r in map(repr, bound) if " at 0x" not in r]])
+    target: Any = inspect.unwrap(function)
+    target = target if inspect.isroutine(target) else type(target)
+    try:
+        source = [inspect.getsource(target)]
+    except (OSError, TypeError):
+        code = getattr(target, "__code__", None)
+        constants = [c for c in code.co_consts if not inspect.iscode(c)] if code else []
+        source = [code.co_code.hex(), repr(code.co_names), repr(constants)] if code else []
+    file = getattr(inspect.getmodule(target), "__file__", None)
+    if file and target.__module__ != "__main__":
+        source.append(file_sha256(Path(file)))
+    return sha256([target.__qualname__, source])

@@ -1,0 +1,11 @@
+"""Sizes far above real use. Past one, the input is a mistake and is refused at once."""
+
+TICKET_CHARACTERS = 1_000_000
+OUTPUT_CHARACTERS = 1_000_000
+ROW_CHARACTERS = 10_000_000
+NESTING = 50
+CASES = 5_000_000
+TRIALS_PER_CASE = 1_000
+TRIALS_PER_RUN = 20_000_000
+WORKBOOK_BYTES = 500 * 2**20
+JSON_ARRAY_BYTES = 1024 * 2**20

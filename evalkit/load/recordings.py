@@ -1,0 +1,97 @@
+"""Reads the outputs that a system gave earlier."""
+
+import math
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from evalkit.errors import EvalkitError, quoted
+from evalkit.load.config import OutputField
+from evalkit.load.references import from_cell
+from evalkit.load.suite import Suite
+from evalkit.load.tables import TABLES, find_column, read_rows
+from evalkit.load.values import as_text, fold, is_blank
+from evalkit.text import listing
+
+
+class Recorded(NamedTuple):
+    output: Any
+    error: str | None
+
+
+def read_recording(suite: Suite, name: str) -> dict[str, list[Recorded]]:
+    """Each id's rows, in the order of their trials."""
+    path, fields = suite.path(name), suite.config.output
+    if not suite.has_ids:
+        raise EvalkitError(
+            f"{path.name} is matched to cases by id, but {suite.config.cases} has no id column, so sorting "
+            "either file would misalign them. Add an id column."
+        )
+    is_table = path.suffix.lower() in TABLES
+    id_names = ["id", suite.config.columns.id or "id"]
+    known = {fold(key) for key in (*id_names, "trial", "error", "output", *fields)}
+    layouts: dict[tuple[str, ...], dict[str, str]] = {}
+    rows: dict[str, list[tuple[float, Recorded]]] = defaultdict(list)
+    for number, row in read_rows(path, known):
+        try:
+            if (columns := tuple(row)) not in layouts:
+                layouts[columns] = _layout(columns, id_names, fields)
+            cells = {key: row[column] for key, column in layouts[columns].items()}
+            if is_blank(cells["id"]):
+                raise ValueError("the id is blank. Give the id of the case that this row answers.")
+            order = _order(cells.get("trial"))
+        except ValueError as problem:
+            raise EvalkitError(f"{path.name}, row {number}: {problem}") from None
+        rows[as_text(cells["id"]).strip()].append((order, _recorded(cells, fields, is_table)))
+    return {id: [row for _, row in sorted(found, key=lambda pair: pair[0])] for id, found in rows.items()}
+
+
+def _layout(columns: tuple[str, ...], id_names: list[str], fields: dict[str, OutputField]) -> dict[str, str]:
+    layout = {key: c for key in ("trial", "error", "output", *fields) if (c := find_column(columns, key))}
+    id_column = find_column(columns, id_names[0]) or find_column(columns, id_names[1])
+    if not id_column or not layout.keys() - {"trial"}:
+        raise ValueError(
+            f"the columns are {listing(map(quoted, columns), 25)}. A recording needs id, "
+            f"and either output or the output fields ({listing(fields)})."
+        )
+    return layout | {"id": id_column}
+
+
+def _order(trial: Any) -> float:
+    try:
+        return 0 if is_blank(trial) else float(as_text(trial))
+    except ValueError:
+        raise ValueError(f"trial {quoted(trial)} is not a number. Number each case's rows.") from None
+
+
+def _recorded(cells: dict[str, Any], fields: dict[str, OutputField], is_table: bool) -> Recorded:
+    if "error" not in fields and not is_blank(cells.get("error")) and cells["error"] is not False:
+        return Recorded(None, as_text(cells["error"]))
+    given = {name: cells[name] for name in fields if name in cells}
+    if "output" in cells and "output" not in fields and not (given and is_blank(cells["output"])):
+        return Recorded(cells["output"], None)
+    return Recorded(
+        {
+            name: _typed(value, fields[name], is_table)
+            for name, value in given.items()
+            if fields[name].required or not is_blank(value)
+        },
+        None,
+    )
+
+
+def _typed(value: Any, field: OutputField, is_table: bool) -> Any:
+    """A table holds only text, so give a cell the type that the contract asks for, where it has it."""
+    if not is_table:
+        return as_text(value) if field.type == "label" and type(value) is int else value
+    if field.type == "quote" and is_blank(value):
+        return None
+    if field.multiple and not is_blank(value):
+        return labels if isinstance(labels := from_cell(value), list) else [value]
+    if field.type == "confidence":
+        text = value.strip().replace(",", ".")  # from 0 to 1, a comma can only be a decimal mark
+        try:
+            number = float(text[:-1].strip() + "e-2" if text.endswith("%") else text)
+        except ValueError:
+            return value
+        return number if math.isfinite(number) else value
+    return value

@@ -1,0 +1,49 @@
+"""How a cell or a JSON value is read as text, as a flag or into a hash."""
+
+import hashlib
+from typing import Any
+
+import jiter
+import msgspec
+
+_FLAGS = {
+    **dict.fromkeys(("true", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "no", "n", "0", ""), False),
+}
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def parse_json(text: str) -> Any:
+    """Strict JSON: NaN, a repeated key and runaway nesting raise ValueError."""
+    return jiter.from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+
+
+def as_text(value: Any) -> str:
+    """The same text whether a table or JSON held the value."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return _canonical(value).decode()
+
+
+def fold(value: Any) -> str:
+    return as_text(value).strip().casefold()
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def as_flag(value: Any) -> bool | None:
+    return _FLAGS.get(fold(value))
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def sha256(value: Any) -> str:
+    return hashlib.sha256(_canonical(value)).hexdigest()

@@ -1,0 +1,1 @@
+"""Rates and intervals over many trials. Pure: no input or output."""

@@ -1,0 +1,1 @@
+"""Checks on one trial. Pure: no input or output."""

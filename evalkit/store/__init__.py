@@ -1,0 +1,1 @@
+"""The stored formats: run folders, baselines and calibrations."""
