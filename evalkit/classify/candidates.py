@@ -1,6 +1,7 @@
 """Makes each kind of candidate ready to call, and says what identifies it."""
 
 import os
+import sys
 from dataclasses import dataclass
 from functools import partial
 
@@ -49,7 +50,13 @@ def _function(suite: Suite, candidate: Candidate | Function, scheduler: str | No
     if scheduler:
         from evalkit.classify.cluster import cluster_caller
 
-        return Ready(config, digest, cluster_caller(scheduler, suite, config, target))
+        # Left alone, the cluster's size is the limit.
+        return Ready(
+            config,
+            digest,
+            cluster_caller(scheduler, suite, config, target),
+            config.concurrency or sys.maxsize,
+        )
     if isinstance(target, str) and config.executor == "process":
         from evalkit.classify.processes import call_in_processes
 

@@ -13,7 +13,7 @@ from evalkit.text import printable
 
 
 def plain(output: Any) -> tuple[Any, bool]:
-    """The output in JSON's types, and whether that is all of it. A part that JSON cannot hold is described."""
+    """The output in JSON's types, and whether that is all of it. What JSON cannot hold is described."""
     try:
         copier = _Copier()
         return copier.copy(output, 0), copier.whole

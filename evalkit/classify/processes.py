@@ -7,71 +7,94 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from evalkit.classify.secrets import scrub
-from evalkit.classify.work import Outcome, Work, failed
+from evalkit.classify.work import Job, Outcome, Work, failed
 from evalkit.classify.workers import Worker, call, supervise
 from evalkit.errors import EvalkitError
 from evalkit.load.code import import_function, suite_code
 
 
-class ProcessWorker(Worker):
-    def __init__(self, work: Work, spec: str, folder: Path) -> None:
-        super().__init__(work)
-        self.spec, self.folder = spec, folder
-        self.process: subprocess.Popen[bytes] | None = None
-        threading.Thread(target=self.serve, daemon=True).start()
+class Child:
+    """A process that imports the function once, and then answers one call at a time."""
 
-    def serve(self) -> None:
-        try:
-            while not self.abandoned and self.serve_one_process():
-                pass
-            self.retire()
-        except Exception as failure:
-            self.retire(failure)
-
-    def serve_one_process(self) -> bool:
-        """Whether the process died, and needs replacing."""
-        command = [sys.executable, "-P", "-m", __name__, self.spec, str(self.folder)]
+    def __init__(self, spec: str, folder: Path, cwd: Path | None = None) -> None:
+        self.spec = spec
+        command = [sys.executable, "-P", "-m", __name__, spec, str(folder)]
         # A session of its own keeps Ctrl-C from it, and lets its children be killed with it.
-        process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=cwd, start_new_session=True
         )
-        self.process = process
-        assert process.stdin and process.stdout
-        with suppress(BrokenPipeError), process:
-            # Importing may load a model, so it does not count against a trial's timeout.
-            if (greeting := process.stdout.readline()) != b"null\n":
-                crash = f"Importing {self.spec} {_ending(process)}. Fix it so that it imports on its own."
-                raise EvalkitError(msgspec.json.decode(greeting) if greeting else crash)
-            while job := self.take():
-                with suppress(BrokenPipeError):
-                    process.stdin.write(msgspec.json.encode(job.input) + b"\n")
-                    process.stdin.flush()
-                if not (line := process.stdout.readline()).endswith(b"\n"):
-                    seconds = time.perf_counter() - self.since
-                    self.finish(job, failed("crash", f"The call {_ending(process)}", seconds))
-                    return True
-                self.finish(job, msgspec.json.decode(line, type=Outcome))
-            return False
-        return True
 
-    def cancel(self) -> None:
-        super().cancel()
-        if self.process and self.process.poll() is None:
+    def wait_for_import(self) -> None:
+        """Importing may load a model, so it does not count against a trial's timeout."""
+        assert self.process.stdout
+        if (greeting := self.process.stdout.readline()) != b"null\n":
+            crash = f"Importing {self.spec} {self._ending()}. Fix it so that it imports on its own."
+            raise EvalkitError(msgspec.json.decode(greeting) if greeting else crash)
+
+    def call(self, argument: Any) -> Outcome:
+        assert self.process.stdin and self.process.stdout
+        start = time.perf_counter()
+        with suppress(OSError):
+            self.process.stdin.write(msgspec.json.encode(argument) + b"\n")
+            self.process.stdin.flush()
+        if (line := self.process.stdout.readline()).endswith(b"\n"):
+            return msgspec.json.decode(line, type=Outcome)
+        return failed("crash", f"The call {self._ending()}", time.perf_counter() - start)
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def kill(self) -> None:
+        if self.alive:
             with suppress(OSError, AttributeError):  # Windows has no process groups
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.kill()
 
+    def close(self) -> None:
+        with suppress(OSError), self.process:
+            self.kill()
 
-def _ending(process: subprocess.Popen[bytes]) -> str:
-    code = process.wait()
-    return f"ended its process with {f'exit code {code}' if code >= 0 else signal.Signals(-code).name}"
+    def _ending(self) -> str:
+        code = self.process.wait()
+        return f"ended its process with {f'exit code {code}' if code >= 0 else signal.Signals(-code).name}"
+
+
+class ProcessWorker(Worker):
+    def __init__(self, work: Work, spec: str, folder: Path) -> None:
+        super().__init__(work)
+        self.child: Child | None = None
+        threading.Thread(target=self.serve, args=(spec, folder), daemon=True).start()
+
+    def serve(self, spec: str, folder: Path) -> None:
+        try:
+            while job := self.work.take():
+                self.child = Child(spec, folder)
+                with closing(self.child):
+                    self.child.wait_for_import()
+                    self.serve_until_crash(self.child, self.begin(job))
+                if self.abandoned:
+                    break
+            self.retire()
+        except Exception as failure:
+            self.retire(failure)
+
+    def serve_until_crash(self, child: Child, job: Job | None) -> None:
+        while job:
+            self.finish(job, child.call(job.input))
+            job = self.take() if child.alive else None
+
+    def cancel(self) -> None:
+        super().cancel()
+        if self.child:
+            self.child.kill()
 
 
 def call_in_processes(spec: str, folder: Path, work: Work) -> None:

@@ -2,35 +2,75 @@
 
 import os
 import re
-from urllib.parse import urlsplit, urlunsplit
+from base64 import b64encode
+from collections.abc import Iterable
+from functools import cache
+from urllib.parse import unquote, unquote_plus, urlsplit, urlunsplit
 
 from evalkit.errors import EvalkitError
 from evalkit.load.config import Candidate
 
-_USUAL = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 
 
+def key_variable(candidate: Candidate) -> str | None:
+    """None for a server that needs no key. The provider's usual variable never goes to a base_url."""
+    usual = f"{candidate.api.upper()}_API_KEY" if candidate.api and not candidate.base_url else None
+    return candidate.api_key_env or usual
+
+
 def api_key(name: str, candidate: Candidate) -> str | None:
-    """None for a server that needs none. The provider's usual variable never goes to a base_url."""
-    variable = candidate.api_key_env or (None if candidate.base_url else _USUAL.get(candidate.api or ""))
-    if variable and not os.environ.get(variable, "").strip():
+    if not (variable := key_variable(candidate)):
+        return None
+    if not (key := os.environ.get(variable, "").strip()):
         raise EvalkitError(f"{name} needs a key, and the environment variable {variable} is not set. Set it.")
-    return os.environ[variable].strip() if variable else None
+    if not (key.isascii() and key.isprintable()):
+        raise EvalkitError(f"{name}: {variable} holds a character that no key has. Copy the key again.")
+    return key
+
+
+def hide(text: str, secrets: Iterable[str], shortest: int = 8) -> str:
+    """A shorter one is a placeholder, such as "EMPTY", and hiding it would damage ordinary words."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= shortest:
+            text = _spellings(secret).sub("[hidden]", text)
+    return text
+
+
+@cache
+def _spellings(secret: str) -> re.Pattern[str]:
+    """As it is, or as a URL or JSON would escape it."""
+    marks = (c if c.isalnum() else rf"(?:\\?{re.escape(c)}|(?i:%{ord(c):02x}))" for c in secret)
+    return re.compile("".join(marks))
 
 
 def scrub(text: str) -> str:
     """Hides the values of environment variables that are named like secrets."""
-    for name, value in os.environ.items():
-        if len(value) >= 8 and _SECRET_NAME.search(name):
-            text = text.replace(value, "[hidden]")
-    return text
+    return hide(text, [os.environ.get(name, "").strip() for name in os.environ if _SECRET_NAME.search(name)])
+
+
+def bare_url(url: str) -> str:
+    """Without the user, the password and the query."""
+    parts = urlsplit(url)
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+
+
+def basic_credentials(url: str) -> str | None:
+    parts = urlsplit(url)
+    pair = unquote(f"{parts.username}:{parts.password or ''}")
+    return None if parts.username is None else b64encode(pair.encode()).decode()
+
+
+def url_secrets(url: str) -> set[str]:
+    """What bare_url leaves out."""
+    parts = urlsplit(url)
+    query = [pair.split("=", 1)[-1] for pair in parts.query.split("&") if not pair.startswith("api-version=")]
+    written = [parts.password or parts.username or "", basic_credentials(url) or "", *query]
+    return {decode(value) for value in written for decode in (str, unquote, unquote_plus)}
 
 
 def without_secrets(candidate: Candidate) -> Candidate:
     """The candidate as it may be stored, hashed and shown."""
     if not candidate.base_url:
         return candidate
-    url = urlsplit(candidate.base_url)
-    address = urlunsplit((url.scheme, url.netloc.rpartition("@")[2], url.path, "", ""))
-    return candidate.model_copy(update={"base_url": scrub(address)})
+    return candidate.model_copy(update={"base_url": scrub(bare_url(candidate.base_url))})

@@ -1,9 +1,11 @@
 """The facts of one trial: a line of trials.jsonl."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+
+Tokens = Annotated[int, msgspec.Meta(ge=0, lt=2**42)]
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,9 @@ class Attempt(msgspec.Struct, omit_defaults=True, gc=False):
     waited: float = 0.0  # before this attempt, on a rate limit or a back-off
     error: str | None = None
     model: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost_usd: float | None = None
+    input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    cost_usd: Annotated[float, msgspec.Meta(ge=0)] | None = None
     estimated: bool = False  # the cost comes from a public price list
 
 

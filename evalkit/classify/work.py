@@ -4,6 +4,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +39,8 @@ def returned(value: Any, seconds: float) -> Outcome:
     if not isinstance(value, Result):
         return Outcome(Attempt("ok", round(seconds, 6)), *plain(value))
     usage = {name: plain(item)[0] for name, item in vars(value).items() if name != "output"}
+    if isinstance(value.cost_usd, Decimal) and value.cost_usd.is_finite():
+        usage["cost_usd"] = float(value.cost_usd)
     try:
         attempt = msgspec.convert({"status": "ok", "seconds": round(seconds, 6), **usage}, Attempt)
     except msgspec.ValidationError as error:

@@ -23,10 +23,13 @@ class Worker:
         self.lock = threading.Lock()
 
     def take(self) -> Job | None:
-        job = None if self.abandoned else self.work.take()
+        return None if self.abandoned else self.begin(self.work.take())
+
+    def begin(self, job: Job | None) -> Job | None:
+        """Starts the job's clock."""
         self.since = perf_counter()
-        self.job = job
-        return job
+        self.job = None if self.abandoned else job
+        return self.job
 
     def finish(self, job: Job, outcome: Outcome) -> None:
         with self.lock:
