@@ -10,13 +10,21 @@ from evalkit.load.case import FLAGS, Case
 from evalkit.load.config import Config
 from evalkit.load.layout import Layout, find_layout, known_columns
 from evalkit.load.references import References
-from evalkit.load.tables import TABLES, Row, read_rows
+from evalkit.load.tables import TABLES, Row, holds_more, read_rows
 from evalkit.load.values import as_flag, as_text, is_blank
 
 _NO_META: dict[str, Any] = {}
 
 
+def _too_many(path: Path) -> EvalkitError:
+    return EvalkitError(f"{path.name} is over the limit of {limits.CASES:,} cases. Split the suite.")
+
+
 def case_rows(path: Path, config: Config) -> Iterable[Row]:
+    if not path.exists():
+        raise EvalkitError(f"There is no {path}. Put the cases there, or set `cases` in suite.toml.")
+    if holds_more(path, limits.CASES):
+        raise _too_many(path)
     remedy = 'Save it as UTF-8, or set `encoding` in suite.toml, such as "cp1252" or "utf-16".'
     return read_rows(path, known_columns(config), encoding=config.encoding, encoding_remedy=remedy)
 
@@ -33,10 +41,14 @@ def read_cases(path: Path, rows: Iterable[Row], config: Config) -> tuple[list[Ca
 
     def note(number: int, problem: object) -> None:
         problems.append(f"{path.name}, row {number}: {problem}")
+        if len(problems) >= limits.PROBLEMS:
+            raise_all(
+                [f"{path.name} has {len(problems):,} problems by row {number:,}; reading stopped.", *problems]
+            )
 
     for position, (number, row) in enumerate(rows, 1):
         if position > limits.CASES:
-            raise EvalkitError(f"{path.name} is over the limit of {limits.CASES:,} cases. Split the suite.")
+            raise _too_many(path)
         columns = tuple(row)
         try:
             if columns not in layouts:

@@ -1,5 +1,6 @@
 """The keys of suite.toml."""
 
+from datetime import date, time
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -7,6 +8,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from evalkit.load import limits
 from evalkit.load.values import as_list, as_text
+
+
+def _text(value: Any) -> str:
+    """TOML reads an unquoted 2025-01-31 as a date."""
+    return str(value) if isinstance(value, date | time) else as_text(value)
 
 
 def _selection(table: Any) -> Any:
@@ -18,7 +24,7 @@ def _selection(table: Any) -> Any:
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": values for inner, values in _selection(value).items()}
         else:
-            flat[key] = [as_text(item) for item in as_list(value)]
+            flat[key] = [_text(item) for item in as_list(value)]
     return flat
 
 
@@ -73,13 +79,13 @@ class Candidate(Table):
     prompt: str | None = None
     params: dict[str, Any] = {}
     structured: bool = False
-    retries: int = Field(3, ge=0, le=100)
-    requests_per_minute: float | None = Field(None, gt=0, allow_inf_nan=False)
+    retries: int = Field(default=3, ge=0, le=100)
+    requests_per_minute: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     price: Price | None = None
 
     recorded: str | None = None
 
-    concurrency: int | None = Field(None, ge=1, le=1024)
+    concurrency: int | None = Field(default=None, ge=1, le=1024)
     default: bool = True
     abstain_below: Fraction | None = None
     gate: bool = True
@@ -116,13 +122,13 @@ class Gate(Table):
 
 class Config(Table):
     name: str = ""
-    revision: Annotated[str, BeforeValidator(as_text)] | None = None
+    revision: Annotated[str, BeforeValidator(_text)] | None = None
     policy: str | None = None
     labelled_by: Literal["people", "model"] | None = None
     cases: str = "cases.jsonl"
     encoding: str = "utf-8-sig"
-    trials: int = Field(1, ge=1, le=limits.TRIALS_PER_CASE)
-    timeout: float = Field(60, gt=0, allow_inf_nan=False)
+    trials: int = Field(default=1, ge=1, le=limits.TRIALS_PER_CASE)
+    timeout: float = Field(default=60, gt=0, allow_inf_nan=False)
     parse: Literal["strict", "lenient"] = "strict"
     extra_fields: Literal["forbid", "allow"] = "forbid"
     columns: Columns = Field(default_factory=Columns)

@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from evalkit.errors import EvalkitError, quoted
+from evalkit.load import limits
 from evalkit.load.config import OutputField
 from evalkit.load.references import from_cell
 from evalkit.load.suite import Suite
-from evalkit.load.tables import TABLES, find_column, read_rows
-from evalkit.load.values import as_text, fold, is_blank
+from evalkit.load.tables import TABLES, find_column, holds_more, read_rows
+from evalkit.load.values import as_flag, as_text, fold, is_blank
 from evalkit.text import listing
 
 
@@ -26,15 +28,18 @@ def read_recording(suite: Suite, name: str) -> dict[str, list[Recorded]]:
             f"{path.name} is matched to cases by id, but {suite.config.cases} has no id column, so sorting "
             "either file would misalign them. Add an id column."
         )
+    if holds_more(path, limits.TRIALS_PER_RUN):
+        raise EvalkitError(f"{path.name} is over the limit of {limits.TRIALS_PER_RUN:,} trials. Split it.")
     is_table = path.suffix.lower() in TABLES
     id_names = ["id", suite.config.columns.id or "id"]
     known = {fold(key) for key in (*id_names, "trial", "error", "output", *fields)}
     layouts: dict[tuple[str, ...], dict[str, str]] = {}
     rows: dict[str, list[tuple[float, Recorded]]] = defaultdict(list)
-    for number, row in read_rows(path, known):
+    # A NaN is the recorded system's own failure, and is kept as one.
+    for number, row in read_rows(path, known, allow_nan=True):
         try:
             if (columns := tuple(row)) not in layouts:
-                layouts[columns] = _layout(columns, id_names, fields)
+                layouts[columns] = _layout(columns, id_names, fields, is_table)
             cells = {key: row[column] for key, column in layouts[columns].items()}
             if is_blank(cells["id"]):
                 raise ValueError("the id is blank. Give the id of the case that this row answers.")
@@ -42,13 +47,19 @@ def read_recording(suite: Suite, name: str) -> dict[str, list[Recorded]]:
         except ValueError as problem:
             raise EvalkitError(f"{path.name}, row {number}: {problem}") from None
         rows[as_text(cells["id"]).strip()].append((order, _recorded(cells, fields, is_table)))
+    if not rows:
+        raise EvalkitError(f"{path.name} has no rows. Record the outputs again, or remove its candidate.")
     return {id: [row for _, row in sorted(found, key=lambda pair: pair[0])] for id, found in rows.items()}
 
 
-def _layout(columns: tuple[str, ...], id_names: list[str], fields: dict[str, OutputField]) -> dict[str, str]:
+def _layout(
+    columns: tuple[str, ...], id_names: list[str], fields: dict[str, OutputField], is_table: bool
+) -> dict[str, str]:
     layout = {key: c for key in ("trial", "error", "output", *fields) if (c := find_column(columns, key))}
     id_column = find_column(columns, id_names[0]) or find_column(columns, id_names[1])
-    if not id_column or not layout.keys() - {"trial"}:
+    # A JSON row may hold only an error; a table without labels has a misnamed column.
+    answers = {"output", *(name for name, field in fields.items() if field.type == "label")}
+    if not id_column or not (layout.keys() & answers if is_table else layout.keys() - {"trial"}):
         raise ValueError(
             f"the columns are {listing(map(quoted, columns), 25)}. A recording needs id, "
             f"and either output or the output fields ({listing(fields)})."
@@ -57,21 +68,21 @@ def _layout(columns: tuple[str, ...], id_names: list[str], fields: dict[str, Out
 
 
 def _order(trial: Any) -> float:
-    try:
-        return 0 if is_blank(trial) else float(as_text(trial))
-    except ValueError:
-        raise ValueError(f"trial {quoted(trial)} is not a number. Number each case's rows.") from None
+    with suppress(ValueError):
+        if math.isfinite(order := 0 if is_blank(trial) else float(as_text(trial))):
+            return order
+    raise ValueError(f"trial {quoted(trial)} is not a number. Number each case's rows.")
 
 
 def _recorded(cells: dict[str, Any], fields: dict[str, OutputField], is_table: bool) -> Recorded:
-    if "error" not in fields and not is_blank(cells.get("error")) and cells["error"] is not False:
+    if "error" not in fields and as_flag(cells.get("error")) is not False:
         return Recorded(None, as_text(cells["error"]))
     given = {name: cells[name] for name in fields if name in cells}
     if "output" in cells and "output" not in fields and not (given and is_blank(cells["output"])):
         return Recorded(cells["output"], None)
     return Recorded(
         {
-            name: _typed(value, fields[name], is_table)
+            name: typed(value, fields[name], is_table)
             for name, value in given.items()
             if fields[name].required or not is_blank(value)
         },
@@ -79,7 +90,7 @@ def _recorded(cells: dict[str, Any], fields: dict[str, OutputField], is_table: b
     )
 
 
-def _typed(value: Any, field: OutputField, is_table: bool) -> Any:
+def typed(value: Any, field: OutputField, is_table: bool) -> Any:
     """A table holds only text, so give a cell the type that the contract asks for, where it has it."""
     if not is_table:
         return as_text(value) if field.type == "label" and type(value) is int else value
@@ -88,7 +99,7 @@ def _typed(value: Any, field: OutputField, is_table: bool) -> Any:
     if field.multiple and not is_blank(value):
         return labels if isinstance(labels := from_cell(value), list) else [value]
     if field.type == "confidence":
-        text = value.strip().replace(",", ".")  # from 0 to 1, a comma can only be a decimal mark
+        text = fold(value).replace(",", ".")  # from 0 to 1, a comma can only be a decimal mark
         try:
             number = float(text[:-1].strip() + "e-2" if text.endswith("%") else text)
         except ValueError:

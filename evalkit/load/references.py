@@ -72,10 +72,13 @@ class References:
             for key, expected in self._shared.items():
                 uses.update(dict.fromkeys(as_list(expected.get(name, [])), self._uses[key]))
             spellings = {fold(label): label for label in sorted(uses, key=lambda text: (uses[text], text))}
-            field.labels = sorted(v for k, v in spellings.items() if k != fold(field.abstain))
+            if field.abstain:
+                spellings[fold(field.abstain)] = field.abstain
             for expected in self._shared.values():
                 if name in expected:
-                    expected[name] = _reference(expected[name], name, field)
+                    labels = [spellings[fold(label)] for label in as_list(expected[name])]
+                    expected[name] = _reference(labels, name, field)
+            field.labels = sorted(label for label in spellings.values() if label != field.abstain)
 
 
 def _reference(value: Any, name: str, field: OutputField) -> str | list[str]:
@@ -88,6 +91,6 @@ def _reference(value: Any, name: str, field: OutputField) -> str | list[str]:
         labels = sorted({as_text(item).strip() for item in items})
     else:
         labels = sorted({spell(item, name, field.allowed) for item in items})
-    if field.multiple and field.abstain in labels and len(labels) > 1:
+    if field.multiple and len(folded := set(map(fold, labels))) > 1 and fold(field.abstain) in folded:
         raise ValueError(f"{name} {quoted(value)} both abstains and acts. Keep one or the other.")
     return labels if field.multiple or len(labels) > 1 else labels[0]

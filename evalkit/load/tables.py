@@ -1,8 +1,11 @@
 """Rows from JSON Lines, a JSON array, CSV, TSV or xlsx. Every file of rows is read here."""
 
 import csv
+import re
 import zipfile
-from collections.abc import Collection, Iterator
+import zlib
+from collections import Counter
+from collections.abc import Collection, Container, Iterator
 from contextlib import closing, contextmanager
 from datetime import date, datetime, time, timedelta
 from itertools import chain, islice
@@ -22,10 +25,11 @@ _TOP_ROWS = 50  # how far down a header may stand
 
 def read_rows(
     path: Path,
-    known: Collection[str],
+    known: Container[str],
     *,
     encoding: str = "utf-8-sig",
     encoding_remedy: str = "Save it as UTF-8.",
+    allow_nan: bool = False,
 ) -> Iterator[Row]:
     """Stream a file's rows. `known` holds folded column names, which tell the header from a title."""
     suffix = path.suffix.lower()
@@ -37,10 +41,29 @@ def read_rows(
                 if suffix in TABLES:
                     yield from _under_header(path, _delimited(path, file, known), known)
                 else:
-                    yield from (_json_array if suffix == ".json" else _json_lines)(path, file)
+                    yield from (_json_array if suffix == ".json" else _json_lines)(path, file, allow_nan)
         else:
             formats = not_one_of("the format", suffix, (*JSON_LINES, ".json", *TABLES))
             raise EvalkitError(f"{path.name}: {formats} Save it as one of those.")
+
+
+def holds_more(path: Path, rows: int) -> bool:
+    """Whether a file surely has more rows, found far sooner than by reading them. Unsure is False."""
+    suffix = path.suffix.lower()
+    with reading(path):
+        if suffix in (".xlsx", ".json") or path.stat().st_size < 2 * rows:
+            return False
+        with path.open(encoding="latin-1") as file:
+            if sum(chunk.count("\n") for chunk in iter(lambda: file.read(2**20), "")) < rows:
+                return False
+            file.seek(0)
+            count, in_quotes, is_table = 0, False, suffix in TABLES
+            for line in iter(lambda: file.readline(limits.ROW_CHARACTERS), ""):
+                count += not in_quotes and (bool(line.strip(",;| \t\n\0")) if is_table else line[0] == "{")
+                in_quotes ^= is_table and line.count('"') % 2 == 1
+                if count > rows + is_table * _TOP_ROWS:
+                    return True
+    return False
 
 
 @contextmanager
@@ -65,7 +88,7 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
                 f"{path.name}, line {number}: over the limit of {limits.ROW_CHARACTERS:,} characters. "
                 "Shorten it, and keep one row to a line."
             )
-        yield line
+        yield line.removeprefix("\ufeff")  # each of several joined files may bring a byte-order mark
 
 
 def _object(path: Path, number: int, value: Any) -> Row:
@@ -74,41 +97,50 @@ def _object(path: Path, number: int, value: Any) -> Row:
     return number, value
 
 
-def _json_lines(path: Path, file: TextIO) -> Iterator[Row]:
+def _near(error: ValueError, text: str) -> str:
+    """Quotes the place where JSON broke."""
+    place = re.search(r"line (\d+) column (\d+)", str(error))
+    line = text.split("\n", int(place[1]))[int(place[1]) - 1].encode() if place else b""
+    piece = line[max(int(place[2]) - 12, 0) :][:30].decode(errors="ignore").strip() if place else ""
+    return f", near `{piece}`" if piece else ""
+
+
+def _json_lines(path: Path, file: TextIO, allow_nan: bool) -> Iterator[Row]:
     for number, line in enumerate(_lines(path, file), 1):
         text = line.strip()
         if not text or text.startswith("#"):
             continue
         try:
-            value = parse_json(text)
+            value = parse_json(text, allow_nan)
         except ValueError as error:
+            cause = str(error).replace("line 1 ", "") + _near(error, text)
             raise EvalkitError(
-                f"{path.name}, row {number}: not valid JSON ({str(error).replace('line 1 ', '')}). "
+                f"{path.name}, row {number}: not valid JSON ({cause}). "
                 "Write one whole object a line; a JSON array belongs in a .json file."
             ) from None
         yield _object(path, number, value)
 
 
-def _json_array(path: Path, file: TextIO) -> Iterator[Row]:
+def _json_array(path: Path, file: TextIO, allow_nan: bool) -> Iterator[Row]:
     if path.stat().st_size > limits.JSON_ARRAY_BYTES:
         raise EvalkitError(f"{path.name} is over the limit of {limits.JSON_ARRAY_BYTES:,} bytes. Use .jsonl.")
-    text = file.read()
+    text = file.read().removeprefix("\ufeff").rstrip() or "[]"
     remedy = "A .json file holds one array of objects; one object a line belongs in a .jsonl file."
     try:
-        rows = parse_json(text)
+        rows = parse_json(text, allow_nan)
     except ValueError as error:
-        raise EvalkitError(f"{path.name}: not valid JSON ({error}). {remedy}") from None
+        raise EvalkitError(f"{path.name}: not valid JSON ({error}{_near(error, text)}). {remedy}") from None
     if not isinstance(rows, list):
         raise EvalkitError(f"{path.name}: {quoted(rows)} is not an array. {remedy}")
     for number, value in enumerate(rows, 1):
         yield _object(path, number, value)
 
 
-def _header_fit(cells: list[str], known: Collection[str]) -> int:
+def _header_fit(cells: list[str], known: Container[str]) -> int:
     return len({fold(cell) for cell in cells if fold(cell) in known})
 
 
-def _delimited(path: Path, file: TextIO, known: Collection[str]) -> Iterator[Cells]:
+def _delimited(path: Path, file: TextIO, known: Container[str]) -> Iterator[Cells]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
     lines = _lines(path, file)
     top = list(islice(lines, _TOP_ROWS))
@@ -133,7 +165,7 @@ def _delimited(path: Path, file: TextIO, known: Collection[str]) -> Iterator[Cel
         ) from None
 
 
-def _sheet(path: Path, known: Collection[str]) -> Iterator[Cells]:
+def _sheet(path: Path, known: Container[str]) -> Iterator[Cells]:
     import openpyxl
 
     try:
@@ -152,7 +184,15 @@ def _sheet(path: Path, known: Collection[str]) -> Iterator[Cells]:
                 names = quoted([sheet.title for sheet in best])
                 raise EvalkitError(f"{path.name}: sheets {names} could each be meant. Hide all but one.")
             yield from _cells(best[0])
-    except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        LookupError,
+        RuntimeError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise EvalkitError(
             f"{path.name} is not a readable workbook ({error}). Save it again as .xlsx, without a password."
         ) from None
@@ -174,7 +214,7 @@ def _cell_text(value: Any, number_format: str | None) -> str:
     return str(unescape(as_text(value))).replace("\r\n", "\n")
 
 
-def _under_header(path: Path, rows: Iterator[Cells], known: Collection[str]) -> Iterator[Row]:
+def _under_header(path: Path, rows: Iterator[Cells], known: Container[str]) -> Iterator[Row]:
     filled = (row for row in rows if any(map(str.strip, row[1])))
     top = list(islice(filled, _TOP_ROWS))
     if not top:
@@ -185,7 +225,7 @@ def _under_header(path: Path, rows: Iterator[Cells], known: Collection[str]) -> 
     start = fits.index(max(fits))
     header = top[start][1]
     while not header[-1].strip():
-        header = header[:-1]
+        header.pop()
     names, width = _column_names(header), len(header)
     for number, cells in chain(top[start + 1 :], filled):
         if len(cells) != width:
@@ -203,11 +243,11 @@ def _under_header(path: Path, rows: Iterator[Cells], known: Collection[str]) -> 
 
 def _column_names(header: list[str]) -> list[str]:
     """Names as written; a repeat gets " (2)", so that no cell is lost."""
-    seen: list[str] = []
+    seen: Counter[str] = Counter()
     names = []
     for cell in header:
-        seen.append(fold(cell))
-        times = seen.count(fold(cell))
+        seen[fold(cell)] += 1
+        times = seen[fold(cell)]
         names.append(cell.strip() + (f" ({times})" if times > 1 and cell.strip() else ""))
     return names
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import ValidationError
+from pydantic import HttpUrl, ValidationError
 
 from evalkit.errors import EvalkitError, not_one_of, quoted, raise_all
 from evalkit.load.config import BARS, Candidate, Config, Gate, OutputField, Table
@@ -27,8 +27,11 @@ _KEYS_OF_KIND = {
 def read_config(path: Path) -> Config:
     try:
         config = checked(tomllib.loads(read_text(path)), path.name)
-    except tomllib.TOMLDecodeError as error:
-        raise EvalkitError(f"{path.name} is not valid TOML: {error}. Correct that line.") from None
+    except (ValueError, RecursionError) as error:
+        raise EvalkitError(
+            f"{path.name} is not valid TOML: {error}. Correct that line; look for a missing or curly "
+            "quotation mark, a backslash or a non-breaking space."
+        ) from None
     raise_all([f"{path.name}, {problem}" for problem in _contradictions(config)])
     return config
 
@@ -42,6 +45,8 @@ def checked(table: dict[str, Any], place: str) -> Config:
 
 def _describe(error: Any) -> str:
     path = [str(part) for part in error["loc"]]
+    if path[0] == "columns":
+        path = path[:2]  # the rest names the types that were tried
     if error["type"] == "extra_forbidden":
         # The value is not shown: it may be a pasted key.
         place = f"[{'.'.join(path[:-1])}]" if path[:-1] else "top level"
@@ -49,8 +54,12 @@ def _describe(error: Any) -> str:
     if error["type"] == "missing":
         return f"[{'.'.join(path[:-1])}]: the key {path[-1]} is missing. Add it."
     rule = re.sub(r"valid dictionary.*", "table", error["msg"]).replace("Input", "It")
-    fraction = " Write 90% as 0.9." if error.get("ctx", {}).get("le") == 1 else ""
-    return f"{'.'.join(path)} is {quoted(error['input'])}. {rule}.{fraction}"
+    hint = " Write 90% as 0.9." if error.get("ctx", {}).get("le") == 1 else ""
+    if error["type"] == "string_type" and not isinstance(error["input"], list | dict):
+        hint = " Put it in quotes."
+    elif error["type"] in ("int_type", "float_type", "bool_type") and isinstance(error["input"], str):
+        hint = " Write it without quotes or a unit."
+    return f"{'.'.join(path)} is {quoted(error['input'])}. {rule}.{hint}"
 
 
 def _keys_at(path: list[str]) -> list[str]:
@@ -71,6 +80,9 @@ def _contradictions(config: Config) -> Iterator[str]:
         yield f'encoding {quoted(config.encoding)} is unknown. Try "utf-8-sig", "cp1252" or "utf-16".'
     if not config.fields("label"):
         yield "[output]: there is no label field. Add one, such as [output.category]."
+    for name in config.columns.expected if isinstance(config.columns.expected, dict) else ():
+        if fold(name) not in map(fold, config.fields("label")):
+            yield f"[columns]: {not_one_of('the label field', name, config.fields('label'))}"
     for name, field in config.output.items():
         yield from (f"[output.{name}]: {problem}" for problem in _field_problems(field))
     for name, candidate in config.candidates.items():
@@ -89,7 +101,7 @@ def _field_problems(field: OutputField) -> Iterator[str]:
     if field.type != "label":
         for key in sorted(field.model_fields_set & {"labels", "abstain", "multiple"}):
             yield f'{key} belongs to a label field, not to type "{field.type}". Remove it.'
-    if field.labels == [] or any(not fold(label) for label in field.labels or []) or field.abstain == "":
+    if field.labels == [] or field.abstain == "" or not all(map(fold, field.allowed)):
         yield "a label is blank. Name each one, or leave `labels` out to use those of the references."
 
 
@@ -103,8 +115,23 @@ def _candidate_problems(candidate: Candidate, config: Config) -> Iterator[str]:
         yield f"{key} has no meaning beside {kinds[0]}. Remove it."
     if candidate.api and not candidate.model:
         yield "the key model is missing. Add it."
+    # Neither value is shown: it may hold a key.
+    if candidate.base_url is not None and not _is_web_address(candidate.base_url):
+        yield 'base_url is not a web address. Write it like "http://127.0.0.1:8000/v1".'
+    if candidate.api_key_env is not None and not re.fullmatch(r"\w+", candidate.api_key_env):
+        yield 'api_key_env is the name of an environment variable, such as "MY_KEY", not the key itself.'
+    for key in ("model", "messages", "stream"):
+        if candidate.params.get(key):
+            yield f"params may not set {key}. Remove it."
     if candidate.abstain_below is not None and not (config.fields("confidence") and config.abstain_field):
         yield 'abstain_below needs an output field of type "confidence" and a label field with `abstain`.'
+
+
+def _is_web_address(text: str) -> bool:
+    try:
+        return bool(HttpUrl(text)) and text.startswith(("http://", "https://")) and text.isprintable()
+    except ValidationError:
+        return False
 
 
 def _gate_problems(gate: Gate, config: Config) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """How a cell or a JSON value is read as text, as a flag or into a hash."""
 
 import hashlib
+import unicodedata
 from typing import Any
 
 import jiter
@@ -13,9 +14,9 @@ _FLAGS = {
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str, allow_nan: bool = False) -> Any:
     """Strict JSON: NaN, a repeated key and runaway nesting raise ValueError."""
-    return jiter.from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+    return jiter.from_json(text.encode(), allow_inf_nan=allow_nan, catch_duplicate_keys=True)
 
 
 def as_text(value: Any) -> str:
@@ -30,7 +31,9 @@ def as_text(value: Any) -> str:
 
 
 def fold(value: Any) -> str:
-    return as_text(value).strip().casefold()
+    """Equal for spellings that look alike: other letter case, spaces, or way of encoding an accent."""
+    text = as_text(value)
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip().casefold()
 
 
 def is_blank(value: Any) -> bool:

@@ -1,0 +1,94 @@
+import math
+
+import pytest
+
+from evalkit.errors import EvalkitError
+from evalkit.load import limits
+from evalkit.load.recordings import read_recording
+from evalkit.load.suite import load_suite
+
+OUTPUT = """
+output.category = { labels = ["bug", "1"] }
+output.tags = { multiple = true, labels = ["a", "b"], required = false }
+output.quote = { type = "quote" }
+output.confidence = { type = "confidence", required = false }
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(suffix, content, cases='{"id": "007", "text": "a", "expected": "bug"}'):
+        (tmp_path / "suite.toml").write_text(OUTPUT)
+        (tmp_path / "cases.jsonl").write_text(cases)
+        (tmp_path / f"r.{suffix}").write_bytes(content.encode())
+        return read_recording(load_suite(tmp_path), f"r.{suffix}")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("csv", 'id,category,tags,quote,confidence\n007,1,"[""a""]",,0.85'),
+        (
+            "csv",
+            "\ufeffAnswers\r\n\r\nID;Category;Tags;Quote;Confidence;Error;Note\r\n 007;1;a;;0,85;FALSE;x\r\n",
+        ),
+        ("tsv", "id\tcategory\ttags\tquote\tconfidence\toutput\n007\t1\ta\t\t85%\t"),
+        (
+            "jsonl",
+            '{"id": "007", "category": 1, "tags": ["a"], "quote": null, "confidence": 0.85, "error": null}',
+        ),
+        (
+            "json",
+            '[{"id": "007", "output": {"category": "1", "tags": ["a"], "quote": null, "confidence": 0.85}}]',
+        ),
+    ],
+)
+def test_every_format_gives_the_same_output(read, suffix, content):
+    output = {"category": "1", "tags": ["a"], "quote": None, "confidence": 0.85}
+    assert read(suffix, content) == {"007": [(output, None)]}
+
+
+def test_trial_only_orders_the_rows(read):
+    rows = read("csv", "id,trial,output,error\n007,10,last,\n007,0,,timed out\n007,9,{broken,")
+    assert rows["007"] == [(None, "timed out"), ("{broken", None), ("last", None)]
+
+
+def test_bad_answers_are_kept_as_they_were_given(read):
+    rows = read("csv", "id,category,confidence\n1,,\n2,BUG ,high")
+    assert [found[0].output for found in rows.values()] == [
+        {"category": ""},
+        {"category": "BUG ", "confidence": "high"},
+    ]
+    rows = read("jsonl", '{"id": 1, "output": NaN}\n{"id": 2, "output": null}\n{"id": 3, "error": "down"}')
+    assert math.isnan(rows["1"][0].output)
+    assert (rows["2"], rows["3"]) == ([(None, None)], [(None, "down")])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("ticket,category\n1,bug", "needs id"),
+        ("id,predicted,confidence,error\n1,bug,1,", '"predicted".*output fields'),
+        ("id,category\n1,bug\n,bug", "row 3: the id is blank"),
+        ("id,trial,category\n1,first,bug", "not a number"),
+        ("id,trial,category\n1,nan,bug", "not a number"),
+        ("id,category,Category\n1,bug,1", "could each be meant"),
+        ("id,category\n", "no rows"),
+    ],
+)
+def test_a_refusal_names_its_cause(read, content, message):
+    with pytest.raises(EvalkitError, match=message):
+        read("csv", content)
+
+
+def test_cases_without_ids_cannot_have_a_recording(read):
+    with pytest.raises(EvalkitError, match="misalign"):
+        read("csv", "id,category\n1,bug", cases='{"text": "a", "expected": "bug"}')
+
+
+def test_a_recording_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(limits, "TRIALS_PER_RUN", 100)
+    with pytest.raises(EvalkitError, match="limit of 100 trials"):
+        read("csv", "id,category\n" + "1,bug\n" * 200)
