@@ -1,0 +1,1 @@
+"""Turns a helpdesk's export into cases, without its personal data."""
