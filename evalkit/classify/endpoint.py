@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx2
 import msgspec
 
-from evalkit.classify.chat import APIS, Json, dig
+from evalkit.classify.chat import APIS, Json, Usage, dig
 from evalkit.classify.faults import asked_wait, http_fault, network_fault
 from evalkit.classify.plain import plain
 from evalkit.classify.prices import cost
@@ -48,6 +48,7 @@ class Endpoint:
                 f"a `base_url` and an `api_key_env`, or unset the variable to call {url}."
             )
         self.sdk = importlib.import_module(config.api)
+        cost(config, self.address, None, Usage(0, 0))  # loads the price list before any call is being timed
         http = self.sdk.DefaultAioHttpClient(
             follow_redirects=False,
             limits=httpx2.Limits(max_connections=0),  # aiohttp's "no limit"; `concurrency` is the limit

@@ -36,6 +36,7 @@ class _Calls:
     def __init__(self, work: Work, endpoint: Endpoint) -> None:
         self.work, self.endpoint, self.config = work, endpoint, endpoint.config
         self.next_slot = 0.0
+        self.starting = asyncio.Lock()
         self.reached = False
         self.ended = threading.Event()
 
@@ -110,11 +111,14 @@ class _Calls:
             slot = max(self.next_slot, perf_counter())
             self.next_slot = slot + 60 / rate
             await asyncio.sleep(slot - perf_counter())
-        return perf_counter() - start if wait or rate else 0.0
+        waited = perf_counter() - start if wait or rate else 0.0
+        # One call starts per turn of the loop. Else a burst is all prepared before any is sent, and stays
+        # a burst, in which each call's time includes the others' preparation.
+        async with self.starting:
+            await asyncio.sleep(0)
+        return waited
 
     def remedy(self, attempt: Attempt) -> EvalkitError:
         variable = key_variable(self.config) or "an environment variable, and name that in `api_key_env`"
         remedy = REMEDIES[attempt.status].format(variable=variable, model=quoted(self.config.model))
-        return EvalkitError(
-            scrub(f"{self.work.candidate}: {self.endpoint.address} {remedy}\n{attempt.error}")
-        )
+        return EvalkitError(scrub(f"{self.work.candidate}: {self.endpoint.address} {remedy}\n{attempt.error}"))

@@ -36,11 +36,7 @@ def pack(suite: Suite, config: Candidate, target: str | Function) -> Code:
     module = target.partition(":")[0] if isinstance(target, str) else getattr(target, "__module__", None)
     top, cwd = (module or "").partition(".")[0], Path.cwd()
     paths = {*_sources(suite.folder), *map(suite.path, config.files)}
-    if (
-        top
-        and not (suite.folder / f"{top}.py").exists()
-        and ((cwd / f"{top}.py").exists() or (cwd / top).is_dir())
-    ):
+    if top and not (suite.folder / f"{top}.py").exists() and ((cwd / f"{top}.py").exists() or (cwd / top).is_dir()):
         paths |= {*cwd.glob("*.py"), *_sources(cwd / top)}
     files = {}
     for path in paths:
