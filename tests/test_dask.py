@@ -104,9 +104,7 @@ def test_the_summary_equals_the_local_one(cluster, tmp_path):
             return {"label": "bug" if last(ticket["text"]) in WRONG else "billing"}
     """
     candidate = {**PYTHON, "files": ["wrong.txt"], "cost": 0.5}
-    suite = write_suite(
-        tmp_path / "suite", candidate, code=code, cases=300, trials=3, wrap=lambda t: {"text": t}
-    )
+    suite = write_suite(tmp_path / "suite", candidate, code=code, cases=300, trials=3, wrap=lambda t: {"text": t})
     (suite / "wrong.txt").write_text("37")
     (suite / "helpers").mkdir()
     (suite / "helpers" / "digits.py").write_text("def last(text): return text[-1]")

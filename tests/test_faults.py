@@ -136,9 +136,7 @@ def test_a_process_may_take_longer_to_import_than_the_timeout(suite, out):
     assert kinds(out) == dict.fromkeys("123", "ok")
 
 
-@pytest.mark.parametrize(
-    ("code", "message"), [("import absent", "absent"), ("import os; os._exit(4)", "code 4")]
-)
+@pytest.mark.parametrize(("code", "message"), [("import absent", "absent"), ("import os; os._exit(4)", "code 4")])
 def test_a_process_that_cannot_import_stops_the_run(code, message, suite, out):
     with pytest.raises(EvalkitError, match=message):
         evalkit.run(write_suite(suite, PROCESS, code=code), out=out)
@@ -146,9 +144,7 @@ def test_a_process_that_cannot_import_stops_the_run(code, message, suite, out):
 
 
 @pytest.mark.parametrize(("candidate", "prefix"), [(PYTHON, ""), (PYTHON, "async "), (PROCESS, "")])
-@pytest.mark.parametrize(
-    "statement", ["sys.exit(0)", "raise KeyboardInterrupt", "raise asyncio.CancelledError"]
-)
+@pytest.mark.parametrize("statement", ["sys.exit(0)", "raise KeyboardInterrupt", "raise asyncio.CancelledError"])
 def test_leaving_is_an_error_of_that_trial(candidate, prefix, statement, suite, out):
     evalkit.run(write_suite(suite, candidate, code=on_second(statement, prefix)), out=out)
     assert kinds(out) == {"1": "ok", "2": "exception", "3": "ok"}
@@ -287,9 +283,7 @@ def test_a_rejected_key_is_exit_2_with_the_remedy_and_the_way_to_resume(suite, o
     with ChatServer() as server:
         server.reply = lambda request: error(401)
         model = {"api": "openai", "model": "m", "base_url": server.url, "api_key_env": "MINE"}
-        result = run_command(
-            write_suite(suite, model, cases=50), out, code=2, env={**os.environ, "MINE": "k"}
-        )
+        result = run_command(write_suite(suite, model, cases=50), out, code=2, env={**os.environ, "MINE": "k"})
     assert "Put a valid key in MINE" in result.stderr and "--resume" in result.stderr
     assert len(server.requests) <= 8
     assert not kinds(out)

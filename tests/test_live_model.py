@@ -22,9 +22,7 @@ def listening(port):
 @pytest.fixture(scope="module")
 def port(tmp_path_factory):
     if not (command := os.environ.get("EVALKIT_TRANSFORMERS")):
-        pytest.skip(
-            "EVALKIT_TRANSFORMERS does not name the `transformers` command that serves the live model"
-        )
+        pytest.skip("EVALKIT_TRANSFORMERS does not name the `transformers` command that serves the live model")
     fetch = [Path(command).with_name("hf"), "download", MODEL, "--include=*.json", "--include=*.safetensors"]
     download = subprocess.run(fetch, capture_output=True, text=True, timeout=900)
     assert download.returncode in (0, 1), download.stderr  # 2 is a wrong command line

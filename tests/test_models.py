@@ -37,9 +37,7 @@ def surroundings(monkeypatch, server):
             monkeypatch.delenv(name)
     for name, api in chat.APIS.items():
         monkeypatch.setitem(chat.APIS, name, api._replace(url=f"{server.url}/provider"))
-    monkeypatch.setattr(
-        models, "back_off", lambda tries, asked: back_off(tries, asked) / (1 if asked else 50)
-    )
+    monkeypatch.setattr(models, "back_off", lambda tries, asked: back_off(tries, asked) / (1 if asked else 50))
 
 
 @pytest.fixture
