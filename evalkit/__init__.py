@@ -1,0 +1,35 @@
+"""Says whether a ticket classifier or LLM agent is fit to ship, and why not."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from evalkit.errors import EvalkitError
+from evalkit.version import __version__
+
+if TYPE_CHECKING:
+    from evalkit.classify.trial import Result
+    from evalkit.commands.running import run
+    from evalkit.comparison import compare
+    from evalkit.load.suite import load_suite
+    from evalkit.results import load_run
+
+__all__ = ["EvalkitError", "Result", "__version__", "compare", "load_run", "load_suite", "run"]
+
+# Imported on first use, so that a worker process or `evalkit --help` starts at once.
+_HOMES = {
+    "Result": "classify.trial",
+    "compare": "comparison",
+    "load_run": "results",
+    "load_suite": "load.suite",
+    "run": "commands.running",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evalkit' has no attribute {name!r}")
+    return getattr(import_module(f"evalkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

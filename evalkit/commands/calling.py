@@ -1,0 +1,109 @@
+"""Makes the trials and verdicts that a folder still lacks, saving each as it ends."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+
+from evalkit import text
+from evalkit.classify.candidates import Ready
+from evalkit.classify.secrets import api_key
+from evalkit.classify.trial import Trial
+from evalkit.classify.work import Job, Work
+from evalkit.commands.planning import Plan
+from evalkit.commands.progress import Progress
+from evalkit.load.code import suite_code
+from evalkit.score.checks import Scorer
+from evalkit.score.own_checks import OwnChecks
+from evalkit.score.reading import output_text
+from evalkit.score.scores import read_verdict, score_trial
+from evalkit.store.folder import Stored, Trials, is_completed, is_made
+from evalkit.store.lines import Appender
+
+
+@dataclass
+class Calls:
+    plan: Plan
+    own_checks: OwnChecks
+    retry_errors: bool
+    concurrency: int | None
+    quiet: bool
+
+    def make_trials(self, stored: Stored) -> None:
+        owed = {name: self._owed(trials) for name, trials in stored.recorded.items()}
+        called = [(name, ready) for name, ready in self.plan.candidates.items() if owed[name]]
+        for name, ready in [*called, *((name, judge) for name, (_, judge) in self.plan.judges.items())]:
+            api_key(name, ready.config)  # a missing key stops the run before anything is spent
+        if not self.quiet:
+            calls = sum(len(owed[name]) for name, ready in called if not ready.config.recorded)
+            judged = ", and then a call to each judge for each output" if self.plan.judges else ""
+            text.say(f"Making {text.plural(calls, 'call')}{judged}. Saving to {stored.folder}")
+        with ExitStack() as files:
+            trials = files.enter_context(closing(Appender(stored.folder / "trials.jsonl")))
+            checks = trials
+            if self.own_checks.functions:
+                checks = files.enter_context(closing(Appender(stored.folder / "checks.jsonl")))
+
+            def save(scorer: Scorer, trial: Trial) -> bool:
+                index, completed = stored.index[trial.id], is_completed(trial)
+                # Its checks go first, so that a trial on record always has them.
+                if checked := self.own_checks.check(scorer, index, trial) if completed else None:
+                    checks.append(checked)
+                trials.append(trial)
+                return completed and score_trial(scorer, index, trial, checked).passed
+
+            for name, ready in called:
+                scorer = Scorer(stored.config, stored.cases, ready.config.abstain_below)
+                cases, k = stored.cases, stored.k
+                jobs = (Job(cases[at // k].id, at % k + 1, cases[at // k].input) for at in owed[name])
+                self._call(name, name, ready, jobs, len(owed[name]), partial(save, scorer), stored.config.timeout)
+
+    def make_verdicts(self, stored: Stored) -> None:
+        for judge, (suite, ready) in self.plan.judges.items():
+            scorer = Scorer(suite.config, [], ready.config.abstain_below)
+            with closing(Appender(stored.folder / "verdicts.jsonl")) as verdicts, suite_code(suite.folder):
+                for name, trials in stored.recorded.items():
+                    owed = [at for at in self._owed(stored.verdicts[judge][name]) if is_completed(trials.at[at])]
+                    jobs = (_grading(stored, trial) for at in owed if (trial := trials.at[at]))
+                    save = partial(_save_verdict, verdicts, judge, scorer)
+                    self._call(f"{judge} on {name}", name, ready, jobs, len(owed), save, suite.config.timeout)
+
+    def _owed(self, trials: Trials) -> list[int]:
+        is_done = is_completed if self.retry_errors else is_made
+        return [position for position, trial in enumerate(trials.at) if not is_done(trial)]
+
+    def _call(
+        self,
+        title: str,
+        name: str,
+        ready: Ready,
+        jobs: Iterator[Job],
+        total: int,
+        save: Callable[[Trial], bool],
+        timeout: float,
+    ) -> None:
+        if not total:
+            return
+        counting = threading.Lock()
+
+        def save_and_count(trial: Trial) -> None:
+            passed = save(trial)
+            if not trial.unfinished:
+                with counting:
+                    progress.count(trial, passed)
+
+        with closing(Progress(title, total, quiet=self.quiet)) as progress:
+            concurrency = min(self.concurrency or ready.concurrency, total)
+            ready.call(Work(name, jobs, save_and_count, progress.draw, timeout, concurrency, ready.config.cost))
+
+
+def _grading(stored: Stored, trial: Trial) -> Job:
+    ticket = stored.cases[stored.index[trial.id]].ticket
+    return Job(trial.id, trial.trial, {"ticket": ticket, "output": output_text(trial.output)})
+
+
+def _save_verdict(verdicts: Appender, judge: str, scorer: Scorer, trial: Trial) -> bool:
+    trial.judge = judge
+    verdicts.append(trial)
+    return read_verdict(scorer, trial) == "pass"

@@ -1,0 +1,169 @@
+"""Settles what a run will do, and writes that down as its manifest."""
+
+import platform
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from evalkit import text
+from evalkit.classify.candidates import Ready, prepare
+from evalkit.classify.secrets import without_secrets
+from evalkit.errors import EvalkitError, not_one_of, quoted
+from evalkit.load import limits
+from evalkit.load.case import Case, cases_sha256, describe_where, selected
+from evalkit.load.code import Function, spec_sha256, suite_code
+from evalkit.load.config import Candidate, Config
+from evalkit.load.suite import PathArg, Suite, load_suite
+from evalkit.load.validation import checked
+from evalkit.store.baseline import Baseline, read_baseline
+from evalkit.store.calibration import read_calibration, verdict_field
+from evalkit.store.files import FORMAT
+from evalkit.store.manifest import JudgeUsed, Manifest, Rules, Source, calibration_rules_sha256, rules_of
+from evalkit.version import __version__
+
+Candidates = Mapping[str, Function | str] | Sequence[Function | str] | Function | str | None
+
+
+@dataclass
+class Plan:
+    suite: Suite
+    cases: list[Case]
+    candidates: dict[str, Ready]
+    judges: dict[str, tuple[Suite, Ready]]
+    manifest: Manifest
+
+
+def as_suite(suite: Suite | PathArg, **settings: Any) -> Suite:
+    """The suite with these settings in place of its own, where they are given."""
+    suite = suite if isinstance(suite, Suite) else load_suite(suite)
+    given = {key: value for key, value in settings.items() if value is not None}
+    checked(given, "The options")
+    return replace(suite, config=suite.config.model_copy(update=given))
+
+
+def choose(config: Config, candidates: Candidates) -> dict[str, Candidate | Function]:
+    def find(candidate: Function | str) -> Candidate | Function:
+        if callable(candidate):
+            return candidate
+        if not isinstance(candidate, str):
+            raise EvalkitError(f"The candidate {quoted(candidate)} cannot be called. Give a function or a name.")
+        if candidate not in config.candidates and ":" not in candidate:
+            raise EvalkitError(not_one_of("The candidate", candidate, config.candidates) + " Or give module:function.")
+        return config.candidates.get(candidate) or Candidate(python=candidate)
+
+    if candidates is None:
+        candidates = [name for name, candidate in config.candidates.items() if candidate.default]
+    if not isinstance(candidates, Mapping):
+        given = list(dict.fromkeys([candidates] if isinstance(candidates, str) or callable(candidates) else candidates))
+        candidates = {c if isinstance(c, str) else getattr(c, "__name__", type(c).__name__): c for c in given}
+        if len(candidates) < len(given):
+            raise EvalkitError('Two candidates have one name. Name them: candidates={"a": f, "b": g}.')
+    if not candidates:
+        raise EvalkitError(f"{config.name} has no candidate to run. Add one to suite.toml, or name one with -c.")
+    return {str(name): find(candidate) for name, candidate in candidates.items()}
+
+
+def select(suite: Suite, where: dict[str, list[str]], limit: int | None) -> list[Case]:
+    if limit is not None and limit < 1:
+        raise EvalkitError(f"The limit is {limit}. Give 1 or more.")
+    cases = [case for case, kept in zip(suite.cases, selected(suite.cases, where), strict=True) if kept]
+    if not cases:
+        raise EvalkitError(f"where {describe_where(where)} selects no case of {suite.name}. Check the key and value.")
+    return cases[:limit]
+
+
+def suite_rules(suite: Suite) -> Rules:
+    checks = suite.config.checks.items()
+    return rules_of(suite.config, {name: spec_sha256(check.python, suite.folder) for name, check in checks})
+
+
+def resolved(config: Config, candidates: Mapping[str, Candidate]) -> dict[str, Any]:
+    shown = {name: without_secrets(candidate) for name, candidate in candidates.items()}
+    return config.model_copy(update={"candidates": shown}).model_dump(mode="json", exclude_none=True)
+
+
+def judge_suite(suite: Suite, name: str) -> Suite:
+    entry, place = suite.config.judges[name], f"suite.toml, [judges.{name}]"
+    try:
+        judges = load_suite(suite.path(entry.suite))
+    except EvalkitError as error:
+        raise EvalkitError(f"{place}: {error}") from None
+    if not verdict_field(judges.config):
+        raise EvalkitError(f'{place}: {judges.name} has no output field with labels = ["pass", "fail"]. Add one.')
+    if entry.candidate not in judges.config.candidates:
+        raise EvalkitError(f"{place}: {not_one_of('the candidate', entry.candidate, judges.config.candidates)}")
+    if judges.config.candidates[entry.candidate].recorded:
+        raise EvalkitError(f"{place}: {entry.candidate} is a recording, which cannot grade new outputs. Name another.")
+    return judges
+
+
+def judge_used(judges: Suite, name: str, source: Source | None) -> JudgeUsed:
+    config = resolved(judges.config, {name: judges.config.candidates[name]})
+    hashes = cases_sha256(judges.cases), calibration_rules_sha256(suite_rules(judges))
+    return JudgeUsed(config, source, *hashes, read_calibration(judges.folder))
+
+
+def as_baseline(path: PathArg | None) -> Baseline | None:
+    return None if path is None else read_baseline(Path(path))
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def provenance(folder: Path, note: str | None) -> dict[str, Any]:
+    commit = None
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        commit = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=5).stdout.strip()
+    versions = {"evalkit": __version__} | {name: version(name) for name in ("numpy", "pydantic", "msgspec")}
+    return {
+        "started": now(),
+        "note": note and text.printable(note),
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "versions": versions,
+        "git_commit": commit or None,
+    }
+
+
+def make_plan(
+    suite: Suite,
+    candidates: Candidates,
+    where: dict[str, list[str]],
+    limit: int | None,
+    scheduler: str | None,
+) -> Plan:
+    """Call inside suite_code. Whatever is wrong with the suite is found here, before a folder is made."""
+    config, cases, chosen = suite.config, select(suite, where, limit), choose(suite.config, candidates)
+    if (trials := len(cases) * config.trials * len(chosen)) > limits.TRIALS_PER_RUN:
+        raise EvalkitError(f"{trials:,} trials are over the limit of {limits.TRIALS_PER_RUN:,} a run. Split the run.")
+    ready = {name: prepare(suite, candidate, scheduler) for name, candidate in chosen.items()}
+    judges, used = {}, {}
+    for name, entry in config.judges.items():
+        judges_suite = judge_suite(suite, name)
+        with suite_code(judges_suite.folder):
+            judge = prepare(judges_suite, judges_suite.config.candidates[entry.candidate])
+        judges[name] = judges_suite, judge
+        used[name] = judge_used(judges_suite, entry.candidate, Source(judge.source_sha256, judge.prompt))
+    manifest = Manifest(
+        FORMAT,
+        suite=resolved(config, {name: candidate.config for name, candidate in ready.items()}),
+        folder=str(suite.folder),
+        cases_sha256=cases_sha256(cases),
+        rules=suite_rules(suite),
+        sources={name: Source(candidate.source_sha256, candidate.prompt) for name, candidate in ready.items()},
+        provenance={},
+        run_cases=len(cases),
+        suite_cases=len(suite.cases),
+        where=where,
+        limit=limit,
+        judges=used,
+        warnings=suite.empty_selections() + [candidate.warning for candidate in ready.values() if candidate.warning],
+    )
+    return Plan(suite, cases, ready, judges, manifest)

@@ -1,0 +1,46 @@
+"""The progress bar."""
+
+import sys
+
+from tqdm.auto import tqdm
+
+from evalkit import text
+from evalkit.classify.trial import Trial
+
+
+class Progress:
+    """Any thread counts; only the main thread draws."""
+
+    def __init__(self, name: str, total: int, *, quiet: bool) -> None:
+        self.done = self.passed = self.errors = self.priced = 0
+        self.cost = 0.0
+        is_log = not sys.stderr.isatty() and "ipykernel" not in sys.modules
+        self.bar = tqdm(
+            desc=text.one_line(name),
+            total=total,
+            unit="trial",
+            disable=quiet,
+            miniters=0,
+            mininterval=10 if is_log else 0.1,
+        )
+        self.total = total
+
+    def count(self, trial: Trial, passed: bool) -> None:
+        self.done += 1
+        self.passed += passed
+        self.errors += trial.error is not None
+        costs = [attempt.cost_usd for attempt in trial.attempts if attempt.cost_usd is not None]
+        self.cost += sum(costs)
+        self.priced += bool(costs)
+
+    def draw(self) -> None:
+        words = f"{self.passed:,} passed, {text.plural(self.errors, 'error')}"
+        if self.cost:
+            projected = self.cost + self.cost / self.priced * (self.total - self.done)
+            words += f", {text.dollars(self.cost)} of about {text.dollars(projected)}"
+        self.bar.set_postfix_str(words, refresh=False)
+        self.bar.update(self.done - self.bar.n)
+
+    def close(self) -> None:
+        self.draw()
+        self.bar.close()

@@ -1,0 +1,120 @@
+"""Scores stored outputs by a suite as it is now. Imports no candidate and calls nothing."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from evalkit.analyse.evaluation import Evaluation
+from evalkit.analyse.summary import worded
+from evalkit.classify.trial import Trial
+from evalkit.commands.derived import write_summaries
+from evalkit.commands.planning import (
+    as_baseline,
+    as_suite,
+    judge_suite,
+    judge_used,
+    now,
+    resolved,
+    suite_rules,
+)
+from evalkit.commands.resuming import case_changes
+from evalkit.errors import EvalkitError
+from evalkit.gates.pairing import rule_changes
+from evalkit.load.case import cases_sha256
+from evalkit.load.code import suite_code
+from evalkit.load.suite import PathArg, Suite
+from evalkit.score.checks import Scorer
+from evalkit.score.own_checks import OwnChecks
+from evalkit.score.selftest import prove_scorer
+from evalkit.store.folder import Checked, Stored, is_completed, locked, new_folder, start_run
+from evalkit.store.lines import read_lines
+from evalkit.store.manifest import Change, JudgeUsed, Rescoring, Source
+
+
+def rescore(
+    run: Evaluation, suite: Suite | PathArg | None, *, out: PathArg | None, baseline: PathArg | None
+) -> Evaluation:
+    old = run.manifest
+    try:
+        suite = as_suite(suite or old.folder, trials=run.k)
+    except EvalkitError as error:
+        raise EvalkitError(f"{error}\nIf the suite has moved, name it with --suite.") from None
+    prove_scorer(suite.config)
+    cases = [case for case in suite.cases if case.id in run.stored.index]
+    held_out = {case.id for case in (*run.cases, *suite.cases) if case.held_out}
+    changes = case_changes(run.cases, suite.cases if len(run.cases) == old.suite_cases else cases)
+    if not cases:
+        raise EvalkitError(f"{suite.name} has none of the run's cases. Name the run's own suite with --suite.")
+    if changes and changes[0].what == "with another input":
+        raise EvalkitError(
+            f"Cannot score {worded(changes[:1], held_out)[0]}. The stored outputs answer the old input. "
+            "Put it back, or run the suite again."
+        )
+    for change in changes:
+        change.what += ", and left out for want of outputs" * (change.what == "added")
+
+    candidates = {}
+    for name, was in run.config.candidates.items():
+        current = suite.config.candidates.get(name, was)
+        update = {"abstain_below": current.abstain_below, "gate": current.gate}
+        candidates[name] = was.model_copy(update=update)
+        changes += rule_changes(*({f"candidates.{name}": c.model_dump(include=set(update))} for c in (was, current)))
+    rules = suite_rules(suite)
+    changes += rule_changes(old.rules, rules)
+    judges = {name: _judge(run, suite, name, changes) for name in suite.config.judges}
+    named = sorted(held_out.intersection(id for change in changes for id in change.ids))
+    manifest = msgspec.structs.replace(
+        old,
+        suite=resolved(suite.config.model_copy(update={"timeout": run.config.timeout}), candidates),
+        folder=str(suite.folder),
+        cases_sha256=cases_sha256(cases),
+        rules=rules,
+        sources={name: Source(source.sha256, source.prompt) for name, source in old.sources.items()},
+        run_cases=len(cases),
+        suite_cases=len(suite.cases),
+        judges=judges,
+        baseline=as_baseline(baseline) or old.baseline,
+        rescored=[*old.rescored, Rescoring(now(), run.folder.name, changes, named)],
+        warnings=suite.empty_selections() + [w for w in old.warnings if not w.endswith("selects no case.")],
+    )
+    index = {case.id: i for i, case in enumerate(cases)}
+    lines: dict[str, Iterator[object]] = {"trials": _kept(run, "trials", index)}
+    if judges:
+        lines["verdicts"] = _kept(run, "verdicts", index)
+    with suite_code(suite.folder):
+        if suite.config.checks:
+            scorers = {name: Scorer(suite.config, cases, c.abstain_below) for name, c in candidates.items()}
+            lines["checks"] = _checked(run, OwnChecks(suite.config), scorers, index)
+        folder = new_folder(out, suite.name)
+        with locked(folder):
+            start_run(folder, manifest, cases, **lines)
+            write_summaries(rescored := Evaluation(Stored(folder, cases), reveal=run.reveal))
+    return rescored
+
+
+def _judge(run: Evaluation, suite: Suite, name: str, changes: list[Change]) -> JudgeUsed:
+    """The stored verdicts stay those of the judge that gave them; its calibration is read afresh."""
+    judge = judge_used(judge_suite(suite, name), suite.config.judges[name].candidate, None)
+    if (was := run.manifest.judges.get(name)) and was.source:
+        judge.source = Source(was.source.sha256, was.source.prompt)
+        judge.suite["candidates"] = was.suite["candidates"]
+        if was.calibration != judge.calibration:
+            changes.append(Change(f"the calibration of judge {name}"))
+    return judge
+
+
+def _kept(run: Evaluation, file: str, index: dict[str, int]) -> Iterator[Trial]:
+    for number, trial in enumerate(read_lines(run.folder / f"{file}.jsonl", Trial)):
+        judge = run.manifest.judges.get(trial.judge or "")
+        source = (judge and judge.source) if trial.judge else run.manifest.sources.get(trial.candidate)
+        if source and trial.id in index:
+            trial.unfinished |= number < source.since
+            yield trial
+
+
+def _checked(
+    run: Evaluation, checks: OwnChecks, scorers: dict[str, Scorer], index: dict[str, int]
+) -> Iterator[Checked]:
+    for trial in _kept(run, "trials", index):
+        if is_completed(trial) and (line := checks.check(scorers[trial.candidate], index[trial.id], trial)):
+            yield line

@@ -1,0 +1,116 @@
+"""evalkit.run: from a suite to a folder of trials."""
+
+import shlex
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from evalkit import text
+from evalkit.analyse.evaluation import Evaluation
+from evalkit.commands.calling import Calls
+from evalkit.commands.derived import remove_derived, write_summaries
+from evalkit.commands.planning import Candidates, as_baseline, as_suite, make_plan, provenance
+from evalkit.commands.resuming import continued, own_candidates
+from evalkit.errors import EvalkitError
+from evalkit.load.code import suite_code
+from evalkit.load.suite import PathArg, Suite
+from evalkit.load.validation import checked
+from evalkit.results import Run
+from evalkit.score.own_checks import OwnChecks
+from evalkit.score.selftest import prove_scorer
+from evalkit.store.files import write_json
+from evalkit.store.folder import Stored, locked, new_folder, refuse_overwriting, start_run
+
+_QUICK_TO_SCORE = 50_000  # trials; a stopped run with more is summarised when it is next opened
+
+
+def run(
+    suite: Suite | PathArg,
+    *,
+    candidates: Candidates = None,
+    trials: int | None = None,
+    where: Mapping[str, Any] | None = None,
+    limit: int | None = None,
+    note: str | None = None,
+    timeout: float | None = None,
+    concurrency: int | None = None,
+    out: PathArg | None = None,
+    resume: bool = False,
+    retry_errors: bool = False,
+    scheduler: str | None = None,
+    baseline: PathArg | None = None,
+    reveal: bool = False,
+    quiet: bool = False,
+) -> Run:
+    """Call each candidate on each case `trials` times, saving every trial as it ends.
+
+    `candidates` takes names from the suite, "module:function", functions, or a dict of names to those. The
+    other options are those of `evalkit run`. An interrupt returns the run as far as it got, marked
+    incomplete. `Run.report()` writes the HTML report.
+    """
+    options = {
+        "candidates": {"--": {"concurrency": concurrency}},
+        "gates": {"--": {"metric": "", "where": dict(where or {})}},
+    }
+    selection, against = checked(options, "The options").gates["--"].where, as_baseline(baseline)
+    with ExitStack() as held:
+        earlier = None
+        if resume or retry_errors:
+            if out is None or not (Path(out) / "run.json").exists():
+                raise EvalkitError(f"There is no run to continue in {out or '--out'}. Give --out a run's folder.")
+            held.enter_context(locked(Path(out)))
+            earlier = Stored(out)
+            was = earlier.manifest
+            for option, given, own in (
+                ("k", trials, earlier.k),
+                ("where", selection, was.where),
+                ("limit", limit, was.limit),
+            ):
+                if given and given != own:
+                    raise EvalkitError(f"That run has {option} = {own}, not {given}. Leave it out, or start a new run.")
+            trials, selection, limit = earlier.k, was.where, was.limit
+            timeout = timeout or was.provenance.get("timeout")
+        elif out is not None:
+            refuse_overwriting(Path(out))
+        suite = as_suite(suite, trials=trials, timeout=timeout)
+        prove_scorer(suite.config)
+        held.enter_context(suite_code(suite.folder))
+        chosen = own_candidates(earlier, suite.config, candidates) if earlier else candidates
+        plan = make_plan(suite, chosen, selection, limit, scheduler)
+        calls = Calls(plan, OwnChecks(suite.config), retry_errors, concurrency, quiet)
+
+        manifest = continued(earlier, plan) if earlier else plan.manifest
+        manifest.provenance = (manifest.provenance or provenance(suite.folder, note)) | {"timeout": timeout}
+        manifest.baseline = against or manifest.baseline
+        if earlier:
+            folder, cases, earlier = earlier.folder, earlier.cases, None
+            remove_derived(folder)
+            write_json(folder / "run.json", manifest)
+        else:
+            folder, cases = new_folder(out, suite.name), plan.cases
+            held.enter_context(locked(folder))
+            start_run(folder, manifest, cases)
+
+        def evaluation() -> Evaluation:
+            return Evaluation(Stored(folder, cases), reveal=reveal)
+
+        try:
+            calls.make_trials(Stored(folder, cases))
+            calls.make_verdicts(Stored(folder, cases))
+            write_summaries(finished := evaluation())
+            return Run(finished)
+        except (KeyboardInterrupt, EvalkitError) as stop:
+            if len(cases) * suite.config.trials * len(plan.candidates) <= _QUICK_TO_SCORE:
+                with suppress(EvalkitError):  # the disk may be full
+                    write_summaries(evaluation())
+            words = ["evalkit", "run", str(suite.folder), "--resume", "--out", str(folder)]
+            words += ["--retry-errors"] * retry_errors + (["--scheduler", scheduler] if scheduler else [])
+            way = shlex.join(words)
+            if not all(name in suite.config.candidates or ":" in name for name in plan.candidates):
+                way = f"the same call, with resume=True, out={str(folder)!r}"
+            saved = f"What finished is saved, and the run is incomplete. Go on with: {way}"
+            if isinstance(stop, EvalkitError):
+                raise EvalkitError(f"{stop}\n{saved}") from None
+            text.say(f"Interrupted. {saved}")
+            return Run(evaluation())

@@ -1,0 +1,146 @@
+"""Applies gates to one candidate. Nothing unknown passes."""
+
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from evalkit import text
+from evalkit.gates.pairing import Pairing
+from evalkit.load.case import describe_where, selected
+from evalkit.load.config import Gate
+from evalkit.load.validation import PASS_J
+from evalkit.metrics.judges import corrected
+from evalkit.metrics.rates import Metric, Numbers, cases_needed, paired, pass_j_by_case, rate
+from evalkit.metrics.tallies import Metrics
+from evalkit.score.scores import Scores
+from evalkit.store.calibration import JudgeCalibration
+
+_CLEARS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+_WORST_FIRST = ("fail", "inconclusive", "pass")
+Figure = Callable[[float], Metric]  # of the scale: how many times as many cases
+
+
+@dataclass
+class Outcome:
+    result: str
+    reason: str
+    figure: Metric | None = None
+    blocking: Numbers = field(default_factory=lambda: np.empty(0, int))  # the cases that count against it
+    more_cases: int | None = None
+
+
+def worst(results: Iterable[str]) -> str | None:
+    return min(results, key=_WORST_FIRST.index, default=None)
+
+
+def describe(gate: Gate) -> str:
+    ((kind, bar),) = gate.bars.items()
+    words = f"{kind.replace('_', ' ')} {text.exact_percent(bar)}"
+    if kind == "max_drop":
+        words = f"falls by at most {text.exact_percent(bar)[:-1]} points"
+    where = f" where {describe_where(gate.where)}" if gate.where else ""
+    return f"{gate.metric} {words}{where}{', with confidence' if gate.confident else ''}"
+
+
+def _clears(gate: Gate, figure: Metric) -> str:
+    ((kind, bar),) = gate.bars.items()
+    test, bar = (operator.ge, -bar) if kind == "max_drop" else (_CLEARS[kind], bar)
+    ends = {test(figure[end], bar) for end in (("low", "high") if gate.confident else ("value",))}
+    return "inconclusive" if len(ends) > 1 else "pass" if True in ends else "fail"
+
+
+def _decide(gate: Gate, figure: Figure, cases: int) -> Outcome:
+    result = _clears(gate, figure(1))
+    if result != "inconclusive":
+        subject = "its whole interval" if gate.confident else "it"
+        return Outcome(result, f"{subject} {'meets' if result == 'pass' else 'misses'} the bar")
+    needed = cases_needed(cases, lambda scale: _clears(gate, figure(scale)) != "inconclusive")
+    more = None if needed is None else needed - cases
+    advice = f"about {text.plural(more, 'more case')}" if more else "no likely number of cases"
+    return Outcome(result, f"its interval straddles the bar; at this rate {advice} would settle it", more_cases=more)
+
+
+@dataclass
+class Gatekeeper:
+    scores: Scores
+    metrics: Metrics
+    partial: str | None  # why the run cannot decide anything
+    pairing: Pairing | None  # with the baseline
+    calibrations: dict[str, JudgeCalibration | None]
+    distrust: dict[str, str | None]
+
+    def apply(self, gate: Gate) -> Outcome:
+        cases = np.flatnonzero(selected(self.scores.scorer.cases, gate.where))
+        match = PASS_J.fullmatch(gate.metric)
+        sign, j = (match[1], int(match[2])) if match else ("@", 1)
+        if j > self.metrics.k:
+            return Outcome("inconclusive", f"it needs {j} trials a case, and the run has {self.metrics.k}")
+        figure = self.metrics.one(gate.metric, cases)
+        if self.partial:
+            return Outcome("inconclusive", self.partial, figure)
+        if not len(cases) or not (match or self.metrics.tallies[gate.metric].requested[cases].any()):
+            return Outcome("inconclusive", "it selects no case", figure)
+        if gate.max_drop is not None:
+            return self._drop(gate, cases, sign, j)
+        if match:
+            outcome = _decide(gate, lambda scale: self.metrics.one(gate.metric, cases, scale), len(cases))
+            count, of, unknown = pass_j_by_case(self.metrics.passes[cases], self.metrics.k, sign, j), 1, 0
+        else:
+            outcome = self._tallied(gate, cases)
+            count, _, unknown, of = (numbers[cases] for numbers in self.metrics.tallies[gate.metric])  # type: ignore[assignment]
+        outcome.figure = outcome.figure or figure
+        if outcome.result != "pass" and not self.distrust.get(gate.metric):
+            wants_many = gate.at_least is not None or gate.above is not None
+            outcome.blocking = cases[count < of if wants_many else count + unknown > 0]
+        return outcome
+
+    def _tallied(self, gate: Gate, cases: Numbers) -> Outcome:
+        name = gate.metric
+        count, _, unknown, of = (numbers[cases] for numbers in self.metrics.tallies[name])
+        if reason := self.distrust.get(name):
+            return Outcome("inconclusive", reason)
+        calibration = self.calibrations.get(name)
+
+        def decide(counts: Numbers) -> Outcome:
+            def figure(scale: float) -> Metric:
+                raw = rate(counts, of, scale)
+                return (corrected(raw, calibration.sensitivity, calibration.specificity) or {}) if calibration else raw
+
+            if not figure(1):
+                return Outcome("inconclusive", "the judge is no better than chance")
+            outcome = _decide(gate, figure, int((of > 0).sum()))
+            outcome.figure = figure(1) if calibration else None
+            return outcome
+
+        outcome = decide(count)
+        if unknown.any() and decide(count + unknown).result != outcome.result:
+            what = "unreadable verdict" if calibration else "errored or unreadable trial"
+            reason = f"it depends on how {text.plural(int(unknown.sum()), what)} would have turned out"
+            return Outcome("inconclusive", reason, outcome.figure)
+        if name == "completed" and (retried := (self.scores.retried & self.scores.completed)[cases].sum(1)).any():
+            first = decide(count - retried)
+            if worst([first.result, outcome.result]) != outcome.result:
+                reason = f"before errors were retried, {first.reason}"
+                return Outcome(first.result, reason, rate(count - retried, of), more_cases=first.more_cases)
+        return outcome
+
+    def _drop(self, gate: Gate, cases: Numbers, sign: str, j: int) -> Outcome:
+        if not (pairing := self.pairing):
+            return Outcome("inconclusive", "there is no baseline; give one with --baseline")
+        if lost := len(pairing.removed) + len(pairing.changed):
+            return Outcome("inconclusive", f"{text.plural(lost, 'case')} of the baseline changed or went missing")
+        if j > pairing.a.k:
+            return Outcome("inconclusive", f"it needs {j} trials a case, and the baseline has {pairing.a.k}")
+        before, every = pairing.a.cases, self.scores.scorer.cases
+        cases = np.array([i for i in cases.tolist() if every[i].id in before], int)
+        if not len(cases):
+            return Outcome("inconclusive", "it selects no case of the baseline")
+        old = pass_j_by_case(np.array([before[every[i].id].passes for i in cases]), pairing.a.k, sign, j)
+        gaps = pass_j_by_case(self.metrics.passes[cases], self.metrics.k, sign, j) - old
+        outcome = _decide(gate, lambda scale: paired(gaps, scale=scale), len(cases))
+        outcome.figure = paired(gaps)
+        if outcome.result != "pass":
+            outcome.blocking = cases[gaps < -1e-12]
+        return outcome

@@ -1,0 +1,108 @@
+"""A run as users meet it."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evalkit.analyse.evaluation import Evaluation
+from evalkit.load.suite import PathArg, Suite
+from evalkit.store.folder import Stored
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Run:
+    """One execution of a suite. All that it shows is derived from its folder."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        self._evaluation = evaluation
+        self.folder: Path = evaluation.folder
+
+    def summary(self) -> dict[str, Any]:
+        """The content of summary.json."""
+        from evalkit.analyse.summary import summarise
+
+        return deepcopy(summarise(self._evaluation))
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """A row for each requested trial."""
+        from evalkit.analyse.tables import trial_table
+
+        return trial_table(self._evaluation)
+
+    def failures(self, candidate: str | None = None) -> pd.DataFrame:
+        """The rows of `trials` that did not pass, each candidate's worst first."""
+        from evalkit.analyse.tables import failure_table
+
+        return failure_table(self._evaluation, candidate)
+
+    def metrics(self, by: str | list[str] | None = None) -> pd.DataFrame:
+        """A row for each candidate and metric, and for each value of `by`: any key that `where` takes."""
+        from evalkit.analyse.tables import metric_table
+
+        return metric_table(self._evaluation, by)
+
+    def weak_slices(self, candidate: str | None = None) -> pd.DataFrame:
+        """The metadata values, lengths, references and words that go with failure, under false-discovery control."""
+        from evalkit.analyse.weak_slices import weak_slices
+
+        return weak_slices(self._evaluation, candidate)
+
+    def suspect_labels(self) -> pd.DataFrame:
+        """Cases ranked by how likely their reference is wrong, with the suggested label and why."""
+        from evalkit.analyse.suspect_labels import suspect_labels
+
+        return suspect_labels(self._evaluation)
+
+    def thresholds(
+        self, candidate: str | None = None, *, at: list[float] | None = None, precision: float = 0.9
+    ) -> pd.DataFrame:
+        """What each value of `abstain_below` would give, and the lowest that reaches `precision` on these cases."""
+        from evalkit.analyse.thresholds import thresholds
+
+        return thresholds(self._evaluation, candidate, at=at, precision=precision)
+
+    def score(
+        self,
+        suite: Suite | PathArg | None = None,
+        *,
+        out: PathArg | None = None,
+        baseline: PathArg | None = None,
+    ) -> Run:
+        """Score the stored outputs by the suite as it is now, without a call, into a new folder."""
+        from evalkit.commands.rescoring import rescore
+
+        return Run(rescore(self._evaluation, suite, out=out, baseline=baseline))
+
+    def report(self, *, tickets: bool = True) -> Path:
+        """Write report.html, and return its path. `tickets=False` leaves out all ticket and output text."""
+        from evalkit.commands.reporting import write_report
+
+        return write_report(self._evaluation, tickets=tickets)
+
+    def __repr__(self) -> str:
+        from evalkit.show.terminal import result_table
+
+        return result_table(self.summary())
+
+    def _repr_html_(self) -> str:
+        from evalkit.show.overview import in_brief
+
+        return in_brief(self).data
+
+
+def load_run(folder: PathArg, *, reveal: bool = False) -> Run:
+    """Open a run's folder. Runs no user code. `reveal` shows the held-out cases in rows and analyses."""
+    evaluation = Evaluation(Stored(folder), reveal=reveal)
+    _ = evaluation.scores  # a damaged file is reported now, not at some later step
+    return Run(evaluation)
+
+
+def inside(run: Run) -> Evaluation:
+    """For this package's own views. Not part of the public interface."""
+    return run._evaluation

@@ -1,0 +1,126 @@
+"""The checks on one output. Each stands alone, and None means that it cannot be known."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from evalkit.load.case import Case, selected
+from evalkit.load.config import Config, Never
+from evalkit.load.values import as_list
+from evalkit.score.reading import Output, Reader
+
+Label = str | tuple[str, ...] | None  # a tuple for a `multiple` field; None where there is no valid one
+
+
+class Score(NamedTuple):
+    passed: bool
+    checks: tuple[bool | None, ...]  # as in config.check_names; True where a check does not apply
+    labels: tuple[Label, ...]  # of each label field
+    abstained: bool | None
+    readable: bool
+
+
+class Scorer:
+    def __init__(self, config: Config, cases: list[Case], abstain_below: float | None = None) -> None:
+        self.config, self.cases, self.abstain_below = config, cases, abstain_below
+        self.reader = Reader(config, lenient=config.parse == "lenient")
+        self.labels = {name: set(field.allowed) for name, field in config.fields("label").items()}
+        self.multiple = {name for name, field in config.output.items() if field.multiple}
+        self.others = {name: field for name, field in config.output.items() if field.type != "label"}
+        self.required = {name for name, field in config.output.items() if field.required}
+        self.permitted = set(config.output) if config.extra_fields == "forbid" else None
+        self.quotes = list(config.fields("quote"))
+        self.confidence = next(iter(config.fields("confidence")), "")
+        self.abstain_field = config.abstain_field
+        self.abstentions = {name: field.abstention for name, field in config.output.items() if field.abstain}
+        self.applies = {name: selected(cases, rule.where) for name, rule in config.never.items()}
+        self.own_checks = list(config.checks)
+
+    def read(self, output: Any) -> Output | None:
+        """The output's fields as they are scored, after `abstain_below`."""
+        values = self.reader.read(output)
+        return None if values is None else self._after_threshold(values)
+
+    def score(self, index: int, output: Any, *, whole: bool = True, own: Mapping[str, bool | None] = {}) -> Score:
+        """`whole` is false for an output that JSON could not hold. `own` is what the user's checks said."""
+        case, given = self.cases[index], self.reader.read(output)
+        values = {} if given is None else self._after_threshold(given)
+        labels = {name: self._label(name, values.get(name)) for name in self.labels}
+        abstained = None
+        if self.abstain_field and labels[self.abstain_field] is not None:
+            abstained = values[self.abstain_field] == self.abstentions[self.abstain_field]
+        checks: list[bool | None] = [given is not None and whole and self._shape(given)]
+        if self.quotes:
+            checks.append(given is not None and self._evidence(case, values, abstained))
+        checks.append(self._label_match(case, labels))
+        for name, applies in self.applies.items():
+            rule = self.config.never[name]
+            checks.append(not applies[index] or (None if given is None else self._avoids(rule, values, labels)))
+        if self.own_checks:
+            checks += map(own.get, self.own_checks)
+        return Score(all(checks), tuple(checks), tuple(labels.values()), abstained, given is not None)
+
+    def _after_threshold(self, values: Output) -> Output:
+        if self.abstain_below is None:
+            return values
+        confidence: Any = values.get(self.confidence)
+        if is_confidence(confidence) and confidence < self.abstain_below:
+            return values | self.abstentions | dict.fromkeys(self.quotes)
+        return values
+
+    def _label(self, name: str, value: Any) -> Label:
+        allowed = self.labels[name]
+        if name not in self.multiple:
+            return value if isinstance(value, str) and value in allowed else None
+        if not isinstance(value, list) or not all(isinstance(v, str) and v in allowed for v in value):
+            return None
+        if len(value) > 1 and self.config.output[name].abstain in value:
+            return None
+        return tuple(sorted(set(value)))
+
+    def _shape(self, values: Output) -> bool:
+        if not self.required <= values.keys() or (self.permitted and not values.keys() <= self.permitted):
+            return False
+        for name, value in values.items():
+            if value is None and name not in self.required:
+                continue
+            if name in self.labels:
+                if self._label(name, value) is None:
+                    return False
+            elif field := self.others.get(name):
+                fits = is_confidence(value) if field.type == "confidence" else isinstance(value, str)
+                if not fits and not (value is None and field.type == "quote"):
+                    return False
+        return True
+
+    def _evidence(self, case: Case, values: Output, abstained: bool | None) -> bool:
+        for name in self.quotes:
+            quote = values.get(name)
+            if abstained:
+                if quote is not None:
+                    return False
+            elif not (isinstance(quote, str) and quote.strip() and quote in case.ticket):
+                return False
+        return True
+
+    def _label_match(self, case: Case, labels: dict[str, Label]) -> bool:
+        for name, reference in case.expected.items():
+            if name in self.multiple:
+                if labels[name] != tuple(reference):
+                    return False
+            elif labels[name] not in as_list(reference):
+                return False
+        return True
+
+    def _avoids(self, rule: Never, values: Output, labels: dict[str, Label]) -> bool | None:
+        known = True
+        for name, forbidden in rule.output.items():
+            label = labels[name]
+            if label is None and (name in self.required or values.get(name) is not None):
+                known = False
+            elif not set(forbidden).intersection(label if isinstance(label, tuple) else [label]):
+                return True
+        return False if known else None
+
+
+def is_confidence(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= 1

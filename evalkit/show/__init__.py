@@ -1,0 +1,1 @@
+"""What the notebooks, the terminal and CI show of a run."""
