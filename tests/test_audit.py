@@ -59,17 +59,13 @@ def test_twins(found, text, more, finding, level):
 
 
 def test_inputs_that_differ_outside_the_text_are_no_conflict(found):
-    rows = found(
-        case("a", {"text": "Help", "plan": "free"}), case("b", {"text": "Help", "plan": "team"}, "billing")
-    )
+    rows = found(case("a", {"text": "Help", "plan": "free"}), case("b", {"text": "Help", "plan": "team"}, "billing"))
     assert set(rows) == {"commonest_answer"}
 
 
 def test_planted_near_duplicates_are_found_among_thousands(found):
     twins = [case(f"t{i}", f"{text} thanks", ["billing", "bug"][i % 2]) for i, text in enumerate(varied(100))]
-    assert set(found(*twins, size=3000)["near_duplicates"].ids) == {
-        f"{a}{i}" for a in "st" for i in range(100)
-    }
+    assert set(found(*twins, size=3000)["near_duplicates"].ids) == {f"{a}{i}" for a in "st" for i in range(100)}
 
 
 def test_texts_that_are_all_alike_do_not_give_all_pairs():
@@ -97,9 +93,7 @@ def test_held_out_cases_are_counted_and_never_shown(found, tmp_path):
     assert "near_conflict" not in rows
     assert rows["held_out_twin"].ids == ["open"]
     assert "2 cases (1 held out; such as open)" in rows["held_out_twin"].message
-    assert {"case_in_prompt", "personal_data", "conflicting_references", "unconfirmed", "small_label"} < set(
-        rows
-    )
+    assert {"case_in_prompt", "personal_data", "conflicting_references", "unconfirmed", "small_label"} < set(rows)
     assert found(*cases, **options, reveal=True)["held_out_twin"].ids == ["open", "zebra-1"]
 
 
@@ -107,9 +101,9 @@ def test_a_case_in_a_prompt_or_in_source_code(found, tmp_path):
     wrapped = LONG.replace("March ", "March\n> ")
     (tmp_path / "p.md").write_text(f"A refund is billing.\n> {wrapped}")
     cases = [case("a", LONG), case("short", "A refund")]
-    assert found(*cases, toml='[candidates.m]\napi = "openai"\nmodel = "m"\nprompt = "p.md"')[
-        "case_in_prompt"
-    ].ids == ["a"]
+    assert found(*cases, toml='[candidates.m]\napi = "openai"\nmodel = "m"\nprompt = "p.md"')["case_in_prompt"].ids == [
+        "a"
+    ]
     (tmp_path / "agent.py").write_text(f'PROMPT = "Example:\\n{LONG}"\nraise SystemExit')
     assert found(*cases, toml='[candidates.m]\npython = "agent:f"')["case_in_prompt"].ids == ["a"]
     assert "unreadable_prompt" in found(toml='[candidates.m]\npython = "no_such_module:f"')

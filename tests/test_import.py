@@ -94,9 +94,7 @@ def test_the_command_leads_to_a_score(take, into, tmp_path):
     import evalkit
 
     take(predicted=["category=Bot"])
-    passed = evalkit.run(into, out=tmp_path / "run").summary()["candidates"]["production"]["metrics"][
-        "passed"
-    ]
+    passed = evalkit.run(into, out=tmp_path / "run").summary()["candidates"]["production"]["metrics"]["passed"]
     assert (passed["count"], passed["of"]) == (1, 3)
 
 
@@ -197,9 +195,7 @@ def test_a_refusal_names_the_remedy_and_writes_nothing(take, into, options, mess
 
 def test_repeated_ids(take, into):
     rows = [["1", "a", "bug"], ["1", "a", "Bug"], ["1", "a reply", "bug"], ["2", "b", ""], ["2", "b", "bug"]]
-    said = take(
-        [*rows, ["3", "c", "bug"], ["3", "c", "billing"], ["4", "<p> </p>", "bug"]], ["id", "text", "type"]
-    )
+    said = take([*rows, ["3", "c", "bug"], ["3", "c", "billing"], ["4", "<p> </p>", "bug"]], ["id", "text", "type"])
     assert [(case.id, case.input) for case in load_suite(into).cases] == [("1", "a"), ("2", "b")]
     assert lines(into / "unlabelled.jsonl") == [{"id": "3", "input": "c"}]
     for part in (
@@ -218,6 +214,12 @@ def test_ids_from_the_content_do_not_depend_on_the_order(take, into, tmp_path):
     assert ids(into) == first[::-1]
 
 
+def test_an_export_saved_another_way_adds_nothing(take, into):
+    take([["1", "café", "café"], ["", "né", "café"]], ["id", "text", "type"])
+    again = [["1.0", "cafe\u0301", "cafe\u0301"], ["", "ne\u0301", "café"]]
+    assert "Skipped 2 rows already present." in take(again, ["id", "text", "type"])
+
+
 def test_ids_that_a_spreadsheet_rounded_lose_no_ticket(take, into):
     said = take([["4.40889E+12", text, "bug"] for text in "ab"] + [["", "c", "bug"]], ["id", "text", "type"])
     assert len(set(ids(into))) == 3
@@ -225,9 +227,7 @@ def test_ids_that_a_spreadsheet_rounded_lose_no_ticket(take, into):
 
 
 @pytest.mark.parametrize("first", [{}, {"id": ""}, {"regression": True}, {"names": ["Requester"]}])
-@pytest.mark.parametrize(
-    "again", [{}, {"id": ""}, {"regression": True}, {"names": ["Requester"], "hold_out": 1}]
-)
+@pytest.mark.parametrize("again", [{}, {"id": ""}, {"regression": True}, {"names": ["Requester"], "hold_out": 1}])
 def test_importing_again_changes_nothing(take, into, first, again):
     take(predicted=["category=Bot"], **first)
     before = contents(into)
@@ -372,9 +372,7 @@ def test_map_translates_references_and_answers(take, into, existing):
     rows = [["1", "a", "bug", "High", "HIGH", "85%"], ["2", "b", "spam", "", "mail a@b.io", "0,5"]]
     with pytest.raises(EvalkitError, match=r'(?s)row 3.*"spam" is not one of.*row 2.*"High".*--map'):
         take(rows, header)
-    said = take(
-        rows, header, maps=["high=Urgent", "spam=", "hgh=low"], predicted=["urgency=Bot", "sure=Score"]
-    )
+    said = take(rows, header, maps=["high=Urgent", "spam=", "hgh=low"], predicted=["urgency=Bot", "sure=Score"])
     assert load_suite(into).cases[1].expected == {"category": "bug", "urgency": "urgent"}
     assert lines(into / "production.jsonl") == [
         {"id": "1", "urgency": "urgent", "sure": 0.85},
@@ -471,9 +469,7 @@ def test_a_name_from_another_row_goes_unless_it_is_also_a_word(take, into):
         ),
     ],
 )
-@pytest.mark.parametrize(
-    "sentence", ["{}", "It is {}.", "请联系{}谢谢", "2024-03-15 {} 2024-03-15", "<{}>, and so"]
-)
+@pytest.mark.parametrize("sentence", ["{}", "It is {}.", "请联系{}谢谢", "2024-03-15 {} 2024-03-15", "<{}>, and so"])
 def test_redaction_catches(sentence, placeholder, written):
     assert redact(sentence.format(written)) == sentence.format(placeholder)
 

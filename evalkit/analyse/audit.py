@@ -14,7 +14,7 @@ from evalkit.errors import EvalkitError, quoted
 from evalkit.intake.personal import KINDS, find
 from evalkit.load.case import Case, describe_where, selected
 from evalkit.load.code import source_file
-from evalkit.load.config import Gate
+from evalkit.load.config import CLEARS, Gate
 from evalkit.load.suite import PathArg, Suite, load_suite
 from evalkit.load.tables import read_text
 from evalkit.load.validation import PASS_J
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 FEW = 10  # with fewer cases, one of them moves a score by more than ten points
 _PHRASE = 4  # a shorter ticket may be in a prompt by chance
 _RESERVED = re.compile(r"(?i)[@.](?:example\.(?:com|org|net)|example|test|invalid)$")
-_CLEARS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 
 
 class Finding(NamedTuple):
@@ -109,9 +108,7 @@ class _Auditor:
         examples: dict[tuple[str, bool], list[str]] = defaultdict(list)
         same = ((i, i) for i, group in enumerate(groups) if len(group) > 1)
         for i, j in chain(same, likely_pairs(texts)):
-            pairs = {
-                (self._relation(a, b), a.held_out): (a, b) for a in kinds[j] for b in kinds[i] if a is not b
-            }
+            pairs = {(self._relation(a, b), a.held_out): (a, b) for a in kinds[j] for b in kinds[i] if a is not b}
             for (relation, _), (b, a) in pairs.items():
                 key = (relation, i == j and relation != "held_out_twin")
                 ends = {(i, a.held_out), (j, b.held_out)}
@@ -121,9 +118,7 @@ class _Auditor:
                         examples[key].append(" and ".join(ids))
         for key, (finding, level, message) in _TWINS.items():
             if cases := [case for i, side in found[key] for case in groups[i] if case.held_out == side]:
-                yield Finding(
-                    finding, level, message.format(self.count(cases, examples[key])), self.ids(cases)
-                )
+                yield Finding(finding, level, message.format(self.count(cases, examples[key])), self.ids(cases))
 
     def _relation(self, a: Case, b: Case) -> str:
         # Across the line, to say that references differ would give the held-out one away.
@@ -231,9 +226,7 @@ class _Auditor:
                 )
                 yield Finding("unreachable_gate", "problem", message, [])
             elif needed and needed > n and kind != "max_drop":
-                unproven.append(
-                    f"{name} has {plural(n, 'case')} and needs {needed:,} for {exact_percent(bar)}"
-                )
+                unproven.append(f"{name} has {plural(n, 'case')} and needs {needed:,} for {exact_percent(bar)}")
         if unproven:
             message = (
                 f"{plural(len(unproven), 'gate')} can pass, but even a perfect score would leave the bar "
@@ -289,9 +282,7 @@ class _Auditor:
                 yield Finding("unused_label", "note", message, [])
 
     def _small(self, finding: str, noun: str, slices: dict[str, list[Case]]) -> Iterator[Finding]:
-        small = sorted(
-            ((name, c) for name, c in slices.items() if len(c) < FEW), key=lambda item: len(item[1])
-        )
+        small = sorted(((name, c) for name, c in slices.items() if len(c) < FEW), key=lambda item: len(item[1]))
         parts = [
             f"{quoted(name)} ({plural(len(cases), 'case')}, {points(1 / len(cases))} points)"
             for name, cases in small
@@ -309,25 +300,15 @@ class _Auditor:
     def commonest_answer(self) -> Iterator[Finding]:
         def satisfying(case: Case, name: str) -> list[str]:
             reference = case.expected.get(name)
-            return (
-                []
-                if reference is None
-                else [as_text(reference)]
-                if name in self.multiple
-                else as_list(reference)
-            )
+            return [] if reference is None else [as_text(reference)] if name in self.multiple else as_list(reference)
 
         # Chosen among the open cases, so that it is no held-out case's reference.
         choosers, answer = self.shown(self.cases) or self.cases, {}
         for name in self.config.fields("label"):
             if uses := Counter(label for case in choosers for label in satisfying(case, name)):
                 answer[name] = uses.most_common(1)[0][0]
-                choosers = [
-                    c for c in choosers if name not in c.expected or answer[name] in satisfying(c, name)
-                ]
-        right = [
-            all(answer.get(name) in satisfying(case, name) for name in case.expected) for case in self.cases
-        ]
+                choosers = [c for c in choosers if name not in c.expected or answer[name] in satisfying(c, name)]
+        right = [all(answer.get(name) in satisfying(case, name) for name in case.expected) for case in self.cases]
         what = " and ".join(f"{name} {quoted(label)}" for name, label in answer.items())
         message = (
             f"Always answering {what if self.shown(self.cases) else 'the commonest label'} matches "
@@ -336,8 +317,7 @@ class _Auditor:
         met = {
             name: self._meets(gate, list(compress(right, selected(self.cases, gate.where))))
             for name, gate in self.config.gates.items()
-            if gate.metric in ("passed", "label_match", "abstention", "in_scope")
-            or PASS_J.fullmatch(gate.metric)
+            if gate.metric in ("passed", "label_match", "abstention", "in_scope") or PASS_J.fullmatch(gate.metric)
         }
         if met and all(met.values()):
             message += (
@@ -345,9 +325,7 @@ class _Auditor:
                 "for the rarer labels."
             )
         elif all(right):
-            message += (
-                " So these cases cannot tell a classifier from a constant. Add cases with other labels."
-            )
+            message += " So these cases cannot tell a classifier from a constant. Add cases with other labels."
         else:
             message += " A candidate has shown nothing until it beats that."
         yield Finding("commonest_answer", "problem" if met and all(met.values()) else "note", message, [])
@@ -357,9 +335,7 @@ class _Auditor:
         if not right or kind == "max_drop" or gate.metric in ("abstention", "in_scope"):  # unknown is not met
             return False
         value = sum(right) / len(right)
-        return all(
-            _CLEARS[kind](end, bar) for end in (wilson(value, len(right)) if gate.confident else [value])
-        )
+        return all(CLEARS[kind](end, bar) for end in (wilson(value, len(right)) if gate.confident else [value]))
 
 
 def _best(kind: str, n: float) -> float:
@@ -370,7 +346,7 @@ def _best(kind: str, n: float) -> float:
 
 
 def _needed(kind: str, bar: float, n: int) -> int | None:
-    return cases_needed(n, lambda scale: _CLEARS.get(kind, operator.le)(_best(kind, n * scale), bar))
+    return cases_needed(n, lambda scale: CLEARS.get(kind, operator.le)(_best(kind, n * scale), bar))
 
 
 def _phrases(parts: list[str]) -> Iterator[tuple[str, ...]]:
@@ -379,11 +355,7 @@ def _phrases(parts: list[str]) -> Iterator[tuple[str, ...]]:
 
 def _is_within(case: Case, phrases: set[tuple[str, ...]]) -> bool:
     """Whether most of the ticket, or of its longest part, is among a prompt's phrases."""
-    parts = (
-        [case.input]
-        if isinstance(case.input, str)
-        else [v for v in case.input.values() if isinstance(v, str)]
-    )
+    parts = [case.input] if isinstance(case.input, str) else [v for v in case.input.values() if isinstance(v, str)]
     own = list(_phrases(words(max(parts, key=len, default=""))))
     return bool(own) and sum(phrase in phrases for phrase in own) >= 0.7 * len(own)
 
@@ -392,8 +364,7 @@ _TWINS = {
     ("conflict", True): (
         "conflicting_references",
         "problem",
-        "The same text has different references in {}. No candidate can get both right: decide, and "
-        "correct one.",
+        "The same text has different references in {}. No candidate can get both right: decide, and correct one.",
     ),
     ("held_out_twin", False): (
         "held_out_twin",
@@ -404,8 +375,7 @@ _TWINS = {
     ("conflict", False): (
         "near_conflict",
         "note",
-        "Nearly the same text has different references in {}. Check that the wording explains the "
-        "difference.",
+        "Nearly the same text has different references in {}. Check that the wording explains the difference.",
     ),
     ("duplicates", True): (
         "duplicates",

@@ -130,9 +130,7 @@ class Choice:
             written, column = pair.split("=", 1) if "=" in pair else (first, pair)
             field = next((name for name in known if fold(name) == fold(written)), written.strip())
             if self.config and field not in known:
-                raise EvalkitError(
-                    f"{option}: {not_one_of('the field', field, known)} See [output] in suite.toml."
-                )
+                raise EvalkitError(f"{option}: {not_one_of('the field', field, known)} See [output] in suite.toml.")
             if not field or fold(field) in map(fold, columns):
                 raise EvalkitError(f"{option} {quoted(pair)}: name each field once, like {first}=COLUMN.")
             columns[field] = self._named(column)
@@ -140,9 +138,7 @@ class Choice:
 
     def _usual_inputs(self) -> list[str]:
         taken = [*self.expected.values(), *self.predicted.values()]
-        own = [
-            self._usual([name or ""], taken) for name in as_list(self.config and self.config.columns.input)
-        ]
+        own = [self._usual([name or ""], taken) for name in as_list(self.config and self.config.columns.input)]
         found = own if all(own) else [self._usual(SUBJECTS, taken), self._usual(BODIES, taken)]
         if found[0] and plain(found[-1] or "") == "ticket":
             found = found[:1]  # beside a subject, that is the ticket's number
@@ -183,9 +179,7 @@ class Choice:
         used = [self.id, *self.inputs, *self.expected.values(), *self.predicted.values(), *self.keep]
         dropped = [column for column in self.filled if column not in used]
         if dropped:
-            lines.append(
-                f"Dropped: {listing(map(quoted, dropped), 15)}. Keep one for slicing with --keep COLUMN."
-            )
+            lines.append(f"Dropped: {listing(map(quoted, dropped), 15)}. Keep one for slicing with --keep COLUMN.")
         for column in used:
             if (twin := f"{column} (2)") in dropped and self.filled[twin]:
                 lines.append(f"The header has {quoted(column)} twice. The second is called {quoted(twin)}.")
@@ -195,6 +189,4 @@ class Choice:
 
     @property
     def other_people(self) -> list[str]:
-        return [
-            c for c, filled in self.filled.items() if filled and plain(c) in PEOPLE and c not in self.names
-        ]
+        return [c for c, filled in self.filled.items() if filled and plain(c) in PEOPLE and c not in self.names]

@@ -56,9 +56,7 @@ class Destination:
         self.is_new = not self.toml.exists()
         self.config = Config() if self.is_new else read_config(self.toml)
         # A new suite must not adopt a file of the working directory.
-        self.file = (
-            self.folder / self.config.cases if self.is_new else resolve(self.folder, self.config.cases)
-        )
+        self.file = self.folder / self.config.cases if self.is_new else resolve(self.folder, self.config.cases)
         self.waiting_file = self.file.with_name(WAITING)
         production = self.config.candidates.get(PRODUCTION)
         self.recording = self.folder / f"{PRODUCTION}.jsonl"
@@ -75,9 +73,7 @@ class Destination:
         if self.is_new:
             self.config.output = {name: OutputField() for name in label_fields}
             self.config.output |= {name: OutputField(type="confidence") for name in other_fields}
-        self.open_fields = [
-            name for name, field in self.config.fields("label").items() if field.labels is None
-        ]
+        self.open_fields = [name for name, field in self.config.fields("label").items() if field.labels is None]
         rows = list(case_rows(self.file, self.config)) if self.file.exists() else []
         self.cases, has_ids = read_cases(self.file, rows, self.config) if rows else ([], True)
         if not has_ids:
@@ -89,14 +85,10 @@ class Destination:
         self._waiting_lines: dict[int, str] = {}
         for number, row in read_rows(self.waiting_file, ()) if self.waiting_file.exists() else ():
             if "id" not in row or not isinstance(row.get("input"), str | dict):
-                raise EvalkitError(
-                    f"{self.waiting_file}, row {number}: it needs an id and an input. Add them."
-                )
+                raise EvalkitError(f"{self.waiting_file}, row {number}: it needs an id and an input. Add them.")
             self._waiting_lines[number] = as_text(row["id"])
             self.waiting[as_text(row["id"])] = row
-        self.inputs = {id: row["input"] for id, row in self.waiting.items()} | {
-            c.id: c.input for c in self.cases
-        }
+        self.inputs = {id: row["input"] for id, row in self.waiting.items()} | {c.id: c.input for c in self.cases}
 
     def read_answers(self) -> None:
         """What production is on record as answering."""
@@ -113,9 +105,7 @@ class Destination:
     def shaped(self, columns: list[str], parts: list[str]) -> str | Record:
         """The input in the form that the suite's candidates expect."""
         given = self.config.columns.input
-        model = (
-            dict.fromkeys(given, "") if isinstance(given, list) else next(iter(self.inputs.values()), given)
-        )
+        model = dict.fromkeys(given, "") if isinstance(given, list) else next(iter(self.inputs.values()), given)
         if model is None and len(parts) > 1:
             # A key named "text" would be the whole ticket.
             return {"Text" if c == "text" else c: part for c, part in zip(columns, parts, strict=True)}
@@ -206,9 +196,7 @@ class Destination:
             document["candidates"][PRODUCTION] = production
             return tomlkit.dumps(document)
         # At the end, where it comes between no comment and its table.
-        added = ("\n" if text.endswith("\n") else "\n\n") + tomlkit.dumps(
-            {"candidates": {PRODUCTION: production}}
-        )
+        added = ("\n" if text.endswith("\n") else "\n\n") + tomlkit.dumps({"candidates": {PRODUCTION: production}})
         return text + (added.replace("\n", "\r\n") if "\r\n" in text else added)
 
 
@@ -231,9 +219,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
         return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
 
 
-def _with_rows(
-    path: Path, rows: list[Record], encoding: str = "utf-8", without: set[int] | None = None
-) -> bytes:
+def _with_rows(path: Path, rows: list[Record], encoding: str = "utf-8", without: set[int] | None = None) -> bytes:
     """A file's new content. `without` are the numbers of lines to drop."""
     if path.suffix.lower() in TABLES:
         raise EvalkitError(
@@ -251,8 +237,8 @@ def _with_rows(
     # Many tools take these for the end of a line.
     lines = [re.sub("[\x85\u2028\u2029]", lambda match: json.dumps(match[0])[1:-1], line) for line in lines]
     if path.suffix.lower() in JSON_LINES:
-        return (
-            old + (end if old and old[-1] not in "\r\n" else "") + "".join(line + end for line in lines)
-        ).encode(codec)
+        return (old + (end if old and old[-1] not in "\r\n" else "") + "".join(line + end for line in lines)).encode(
+            codec
+        )
     start = old.rstrip().removesuffix("]").rstrip() or "["
     return f"{start}{'' if start.endswith('[') else ','}{end}{f',{end}'.join(lines)}{end}]{end}".encode(codec)

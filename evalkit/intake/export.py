@@ -64,9 +64,7 @@ def _is_serial(id: str) -> bool:
 
 def _number_kind(column: str, value: Any) -> str | None:
     """Bare digits are personal where their column says so."""
-    if sum(map(str.isdigit, as_text(value))) < 7 or re.search(
-        r"[^\W\dxXeE]|^\d{4}-\d\d-\d\d", as_text(value)
-    ):
+    if sum(map(str.isdigit, as_text(value))) < 7 or re.search(r"[^\W\dxXeE]|^\d{4}-\d\d-\d\d", as_text(value)):
         return None
     return next((kind for kind, words in _NUMBER_COLUMNS.items() if re.search(words, plain(column))), None)
 
@@ -74,14 +72,10 @@ def _number_kind(column: str, value: Any) -> str | None:
 class Export:
     def __init__(self, path: Path, options: Options, config: Config | None) -> None:
         if holds_more(path, limits.CASES):
-            raise EvalkitError(
-                f"{path.name} is over the limit of {limits.CASES:,} rows. Export a shorter period."
-            )
+            raise EvalkitError(f"{path.name} is over the limit of {limits.CASES:,} rows. Export a shorter period.")
         known = HeaderWords([*options.named, *(config.output if config else ())])
         remedy = 'Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.'
-        rows = [
-            (n, dict(_flat(row))) for n, row in read_rows(path, known, encoding_remedy=remedy, allow_nan=True)
-        ]
+        rows = [(n, dict(_flat(row))) for n, row in read_rows(path, known, encoding_remedy=remedy, allow_nan=True)]
         if not rows:
             raise EvalkitError(f"{path.name} has no rows. Export it again.")
         filled: dict[str, bool] = {}
@@ -94,9 +88,7 @@ class Export:
         self.tickets = [ticket for number, row in rows if (ticket := self._ticket(number, row))]
         if not self.tickets:
             columns = listing(map(quoted, self.choice.inputs))
-            raise EvalkitError(
-                f"{path.name}: {columns} is blank in every row. Name the ticket: --input COLUMN"
-            )
+            raise EvalkitError(f"{path.name}: {columns} is blank in every row. Name the ticket: --input COLUMN")
         names = (name for _, row in rows for name in self._names(row))
         self._people = People(names, (ticket.text for ticket in self.tickets))
 
@@ -104,13 +96,9 @@ class Export:
         cells = [as_list(row.get(column)) for column in self.choice.inputs]
         texts = ["\n\n".join(map(as_text, cell)) for cell in cells]
         if sum(map(len, texts)) > limits.TICKET_CHARACTERS:
-            self.remarks[f"left out: over the limit of {limits.TICKET_CHARACTERS:,} characters"].append(
-                number
-            )
+            self.remarks[f"left out: over the limit of {limits.TICKET_CHARACTERS:,} characters"].append(number)
             return None
-        parts = [
-            _number_kind(c, t) or redact(readable(t)) for c, t in zip(self.choice.inputs, texts, strict=True)
-        ]
+        parts = [_number_kind(c, t) or redact(readable(t)) for c, t in zip(self.choice.inputs, texts, strict=True)]
         if not any(part.strip() for part in parts):
             self.remarks["left out: no ticket text"].append(number)
             return None
@@ -120,6 +108,7 @@ class Export:
         if not (column := self.choice.id):
             return None
         id = as_text(row.get(column)).replace("\0", "").strip()
+        id = re.sub(r"^(\d+)\.0$", r"\1", id)  # as pandas writes a column of numbers with a gap
         if not id:
             reason = "blank"
         elif _ROUNDED.fullmatch(id):
@@ -148,13 +137,8 @@ class Export:
             if kept is ticket:
                 continue
             if kept.text != ticket.text:
-                remark = (
-                    "left out: an earlier row has the same id and another text; for separate tickets, give "
-                    '--id ""'
-                )
-            elif any(
-                kept.expected.setdefault(name, label) != label for name, label in ticket.expected.items()
-            ):
+                remark = 'left out: an earlier row has the same id and another text; for separate tickets, give --id ""'
+            elif any(kept.expected.setdefault(name, label) != label for name, label in ticket.expected.items()):
                 remark = "the same ticket as an earlier row with another label, so it waits to be labelled"
                 disputed.add(ticket.id)
             else:

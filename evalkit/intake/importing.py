@@ -44,9 +44,7 @@ def import_file(
         raise EvalkitError(f"--hold-out {hold_out:g} is not a fraction from 0 to 1. Write 20% as 0.2.")
     suite = Destination(Path(into))
     if Path(file).resolve() in (path.resolve() for path in (suite.file, suite.waiting_file, suite.recording)):
-        raise EvalkitError(
-            f"{file} is one of the files that the import writes. Rename it, or choose another --into."
-        )
+        raise EvalkitError(f"{file} is one of the files that the import writes. Rename it, or choose another --into.")
     options = Options(id, inputs, expected, predicted, keep, names)
     export = Export(Path(file), options, None if suite.is_new else suite.config)
     choice = export.choice
@@ -193,9 +191,7 @@ class _Plan:
             field, cell = self.suite.config.output[name], ticket.cells.get(column)
             if field.type == "label":
                 values = self.labels.values(name, cell)
-                values = [
-                    v if self.labels.knows(name, v) else self.export.safe(ticket, column, v) for v in values
-                ]
+                values = [v if self.labels.knows(name, v) else self.export.safe(ticket, column, v) for v in values]
                 strays += [f"{name} {quoted(v)}" for v in values if not self.labels.knows(name, v)]
                 strays += [] if values or field.multiple or not field.required else [f"a blank {name}"]
                 value: Any = self.labels.spelt(name, values)
@@ -242,6 +238,8 @@ class _Plan:
             return
         config, recording = self.suite.config, self.suite.recording
         yield f"Recorded {plural(len(self.answers), 'answer')} of the candidate {PRODUCTION} in {recording}."
+        if self.waiting:
+            yield "A run calls the answers to unlabelled rows surplus. They count once the rows are labelled."
         if changed := self.tally["answered otherwise"]:
             yield (
                 f"Kept {plural(changed, 'earlier answer')} where this export differs. To replace all, "
@@ -254,17 +252,14 @@ class _Plan:
                 f"labels in suite.toml; for another spelling, delete {recording.name} and import again with "
                 "--map."
             )
-        if missing := [
-            n for n, field in config.output.items() if field.required and n not in self.choice.predicted
-        ]:
+        if missing := [n for n, field in config.output.items() if field.required and n not in self.choice.predicted]:
             yield (
                 f"The suite also requires {listing(missing)}, so these answers will fail `shape`. Give a "
                 "--predicted for each, or set required = false."
             )
         if unanswered := sum(case.id not in self.recorded for case in self.suite.cases):
             yield (
-                f"{PRODUCTION} has no answer for {plural(unanswered, 'earlier case')}; a run counts each as "
-                "an error."
+                f"{PRODUCTION} has no answer for {plural(unanswered, 'earlier case')}; a run counts each as an error."
             )
         if config.trials > 1:
             yield f"The suite asks for {config.trials} trials, but {PRODUCTION} answered once: use -k 1."
@@ -275,11 +270,7 @@ class _Plan:
         text = as_text(written)
         counts = [f"{n:,} {mark}" for mark in (*KINDS, NAME) if (n := text.count(mark))]
         yield f"Personal data replaced: {', '.join(counts) or 'none found'}."
-        names = (
-            "names outside the --names columns"
-            if self.choice.names
-            else "people's names (no --names was given)"
-        )
+        names = "names outside the --names columns" if self.choice.names else "people's names (no --names was given)"
         yield (
             f"Redaction cannot catch {names}, postal addresses, birth dates, passwords, order or account "
             "numbers, or details that are spelt out or oddly written. Read the cases before you share them."
@@ -292,10 +283,7 @@ class _Plan:
         suite = self.suite
         folder = shlex.quote(str(suite.folder))
         if not self.cases and not suite.cases:
-            return (
-                f"Next: the suite has no case yet. Label a few rows of {self.export.name}, and import it "
-                "again."
-            )
+            return f"Next: the suite has no case yet. Label a few rows of {self.export.name}, and import it again."
         if suite.config.candidates or self.recorded:
             alone = f" -c {PRODUCTION} -k 1" if self.choice.predicted and suite.config.trials > 1 else ""
             return f"Next: evalkit run {folder}{alone}"

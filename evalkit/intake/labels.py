@@ -1,6 +1,7 @@
 """Spells a helpdesk's values like the suite's labels."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,9 +18,7 @@ def is_empty(value: Any) -> bool:
 
 
 class Labels:
-    def __init__(
-        self, fields: dict[str, OutputField], maps: Sequence[str], open_fields: Iterable[str]
-    ) -> None:
+    def __init__(self, fields: dict[str, OutputField], maps: Sequence[str], open_fields: Iterable[str]) -> None:
         """`open_fields` take any label; the others only those that they list."""
         self.fields, self.open = fields, set(open_fields)
         self.spellings = {name: {fold(label): label for label in f.allowed} for name, f in fields.items()}
@@ -47,9 +46,7 @@ class Labels:
         if self.fields[name].multiple and isinstance(items, str) and not self.knows(name, items):
             items = re.split("[,;|]", items)
         for item in as_list(items):
-            text = (
-                as_text(item.get("name", item) if isinstance(item, dict) else item).replace("\0", "").strip()
-            )
+            text = as_text(item.get("name", item) if isinstance(item, dict) else item).replace("\0", "").strip()
             self.seen.add(fold(text))
             text = next((label for label in self.maps.get(fold(text), ()) if self._takes(name, label)), text)
             if fold(text) in self.spellings[name] or not is_empty(text):
@@ -61,7 +58,7 @@ class Labels:
         mapped = {label for labels in self.maps.values() for label in labels}
         uses = Counter(values if name in self.open else ())
         for label in sorted(uses, key=lambda text: (text not in mapped, -uses[text], text)):
-            self.spellings[name].setdefault(fold(label), redact(label))
+            self.spellings[name].setdefault(fold(label), redact(unicodedata.normalize("NFC", label)))
 
     def knows(self, name: str, value: str) -> bool:
         return fold(value) in self.spellings[name]

@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 
 from bs4 import BeautifulSoup
 from bs4.element import NavigableString, Tag
@@ -19,7 +20,7 @@ _MARKS = {**dict.fromkeys(_BLOCKS.split("|"), _BLOCK), "td": " ", "th": " ", "br
 
 
 def readable(text: str) -> str:
-    text = _INVISIBLE.sub("", text).replace("\r\n", "\n")
+    text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\r\n", "\n")
     if not _HTML.search(text):
         return _ENTITY.sub(lambda match: html.unescape(match[0]), text).strip()
     # The parser rejects some of the <![…]> sections that Outlook writes.

@@ -13,22 +13,16 @@ NAME = "[NAME]"
 Span = tuple[int, int]
 
 # Latin letters only: Chinese or Japanese text runs up to an address without a space.
-_W = "0-9A-Za-zÀ-ɏ_"
-_EMAIL = re.compile(
-    rf"(?<![{_W}.+-])[{_W}.+-]++(?:['’][{_W}.+-]++)?(?:@|%40)(?:[{_W}-]++\.){{1,10}}[A-Za-z]{{2,}}"
-)
+_W = "0-9A-Za-zÀ-ɏ\u0300-\u036f_"
+_EMAIL = re.compile(rf"(?<![{_W}.+-])[{_W}.+-]++(?:['’][{_W}.+-]++)?(?:@|%40)(?:[{_W}-]++\.){{1,10}}[A-Za-z]{{2,}}")
 _IBAN = re.compile(rf"(?<![{_W}])(?=([A-Za-z]{{2}} ?\d\d(?:[ -]?[A-Za-z0-9]){{11,30}}))")
-_CARD = re.compile(
-    rf"(?<![{_W}])(?<!\d[.,])(?=([2-6]\d{{3}}(?:\d{{9,15}}|(?:(?: ?- ?|[ .] ?)\d{{3,6}}){{2,4}})))"
-)
+_CARD = re.compile(rf"(?<![{_W}])(?<!\d[.,])(?=([2-6]\d{{3}}(?:\d{{9,15}}|(?:(?: ?- ?|[ .] ?)\d{{3,6}}){{2,4}})))")
 _NORTH_AMERICAN = re.compile(
     rf"(?<![{_W}$€£#])(?<!\d[.,-])(?:1[ .-])?(?:\(\d{{3}}\)[ -]?|\d{{3}}[ .-])\d{{3}}[ .-]\d{{4}}(?![.,-]?\d)"
 )
 _GAP = r"(?:\)? ?[-/.] ?|\) ?| ?\(| )?"
 _INTERNATIONAL = re.compile(rf"(?<![\d:])(?=(\(?(?:\+ ?|\b00)[1-9](?:{_GAP}\d){{7,15}}))")
-_NATIONAL = re.compile(
-    rf"(?<![{_W}])(?<![{_W}][-/.])(?!(?<=\d )[1-9]\d{{0,8}}\b)(?=(\(?\d(?:{_GAP}\d){{6,14}}))"
-)
+_NATIONAL = re.compile(rf"(?<![{_W}])(?<![{_W}][-/.])(?!(?<=\d )[1-9]\d{{0,8}}\b)(?=(\(?\d(?:{_GAP}\d){{6,14}}))")
 _END = re.compile(rf"[{_W}](?![{_W}]|[-.]\d)")
 _CURRENCY = r"[$€£¥₹]|\b(?:USD|EUR|GBP|INR|CHF|JPY|Rs\.?)"
 _NO_PHONE = re.compile(
@@ -64,9 +58,7 @@ def _checked(pattern: re.Pattern[str], text: str, valid: Callable[[str, int], bo
     done = 0
     for match in pattern.finditer(text):
         start, stop = match.span(1)
-        ends = [
-            found.end() for found in _END.finditer(text, start, stop + 2) if start + 6 < found.end() <= stop
-        ]
+        ends = [found.end() for found in _END.finditer(text, start, stop + 2) if start + 6 < found.end() <= stop]
         if start >= done and (end := next((e for e in ends[::-1] if valid(text[start:e], start)), None)):
             yield start, (done := end)
 
@@ -228,11 +220,7 @@ class People:
         named = set()
         for i, (word, key) in enumerate(zip(words, keys, strict=True)):
             ordinary = word[0].islower() and (key in _NEED_CAPITAL or len(key) < 3)
-            if (
-                (key in mine or key in self.parts)
-                and not ordinary
-                and not _NOT_A_PERSON.match(text, word.start())
-            ):
+            if (key in mine or key in self.parts) and not ordinary and not _NOT_A_PERSON.match(text, word.start()):
                 named.add(i)
             for stop in range(i + 2, min(i + 5, len(words) + 1)):
                 if not re.fullmatch(r"[.,]? |[-'’._]", text[words[stop - 2].end() : words[stop - 1].start()]):

@@ -11,7 +11,7 @@ from evalkit.load.config import Config
 from evalkit.load.layout import Layout, find_layout, known_columns
 from evalkit.load.references import References
 from evalkit.load.tables import TABLES, Row, holds_more, read_rows
-from evalkit.load.values import as_flag, as_text, is_blank
+from evalkit.load.values import as_flag, as_text
 
 _NO_META: dict[str, Any] = {}
 
@@ -42,9 +42,7 @@ def read_cases(path: Path, rows: Iterable[Row], config: Config) -> tuple[list[Ca
     def note(number: int, problem: object) -> None:
         problems.append(f"{path.name}, row {number}: {problem}")
         if len(problems) >= limits.PROBLEMS:
-            raise_all(
-                [f"{path.name} has {len(problems):,} problems by row {number:,}; reading stopped.", *problems]
-            )
+            raise_all([f"{path.name} has {len(problems):,} problems by row {number:,}; reading stopped.", *problems])
 
     for position, (number, row) in enumerate(rows, 1):
         if position > limits.CASES:
@@ -64,7 +62,7 @@ def read_cases(path: Path, rows: Iterable[Row], config: Config) -> tuple[list[Ca
             unnamed.append(number)
         else:
             case.id = as_text(row[layout.id]).strip()
-            if not case.id or isinstance(row[layout.id], dict | list):
+            if not case.id or isinstance(row[layout.id], (dict, list)):
                 note(number, f"the id is {quoted(row[layout.id])}. Give the case an id.")
             elif first_row.setdefault(case.id, number) != number:
                 note(number, f"id {quoted(case.id)} repeats row {first_row[case.id]}. Give each its own.")
@@ -92,7 +90,7 @@ def _fill(case: Case, row: dict[str, Any], layout: Layout, is_table: bool) -> No
         case.input = row[layout.input]
     else:
         case.input = {key: row[column] for key, column in layout.input.items()}
-    if not isinstance(case.input, str | dict):
+    if not isinstance(case.input, (str, dict)):
         raise ValueError(f"the input {quoted(case.input)} is neither text nor an object. Put it in quotes.")
     if is_table and not case.ticket.strip():
         raise ValueError("the ticket is blank. Fill it in, or remove the row.")
@@ -105,5 +103,8 @@ def _fill(case: Case, row: dict[str, Any], layout: Layout, is_table: bool) -> No
             raise ValueError(f"{name} {quoted(row[column])} is not a yes or a no. Write true or false.")
         setattr(case, name, value)
     if layout.meta:
-        given = ((key, row[column]) for key, column in layout.meta.items() if not is_blank(row[column]))
-        case.meta = {key: value.strip() if isinstance(value, str) else value for key, value in given}
+        case.meta = {
+            key: value
+            for key, column in layout.meta.items()
+            if (value := cell.strip() if isinstance(cell := row[column], str) else cell) not in (None, "")
+        }

@@ -55,9 +55,7 @@ def suite_code(folder: Path) -> Iterator[None]:
 def _split(spec: str) -> tuple[str, str]:
     module, _, function = spec.partition(":")
     if not module or not function or module.startswith(".") or "/" in module:
-        raise EvalkitError(
-            f'python = {quoted(spec)} is not module:function. Write it like "baselines:rules".'
-        )
+        raise EvalkitError(f'python = {quoted(spec)} is not module:function. Write it like "baselines:rules".')
     return module.removesuffix(".py"), function
 
 
@@ -79,7 +77,7 @@ def import_function(spec: str) -> Function:
     """Call inside suite_code."""
     name, attribute = _split(spec)
     try:
-        module = importlib.import_module(name)
+        module: Any = importlib.import_module(name)
     except (Exception, SystemExit) as error:
         raise EvalkitError(
             f"python = {quoted(spec)}: importing {name} raised {type(error).__name__}: {error}. "

@@ -1,5 +1,6 @@
 """The keys of suite.toml."""
 
+import operator
 from datetime import date, time
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -19,7 +20,7 @@ def _selection(table: Any) -> Any:
     """Values as lists of text. TOML reads an unquoted expected.FIELD as a nested table."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, list[str]] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": values for inner, values in _selection(value).items()}
@@ -31,7 +32,8 @@ def _selection(table: Any) -> Any:
 Where = Annotated[dict[str, list[str]], BeforeValidator(_selection)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-BARS = ("at_least", "above", "at_most", "below", "max_drop")
+CLEARS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+BARS = (*CLEARS, "max_drop")
 
 
 class Table(BaseModel):

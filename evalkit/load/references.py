@@ -83,9 +83,7 @@ class References:
 
 def _reference(value: Any, name: str, field: OutputField) -> str | list[str]:
     items = as_list(value)
-    if any(is_blank(item) or isinstance(item, dict | list) for item in items) or not (
-        items or field.multiple
-    ):
+    if any(is_blank(item) or isinstance(item, dict | list) for item in items) or not (items or field.multiple):
         raise ValueError(f"{name} {quoted(value)} is not a label. Give a label or a list of labels.")
     if field.labels is None:
         labels = sorted({as_text(item).strip() for item in items})

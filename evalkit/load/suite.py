@@ -70,9 +70,7 @@ def load_suite(folder: PathArg) -> Suite:
     if path.name == "suite.toml":
         path = path.parent
     if not (path / "suite.toml").is_file():
-        raise EvalkitError(
-            f"{folder} has no suite.toml. Name a suite's folder, or make one: evalkit init DIR"
-        )
+        raise EvalkitError(f"{folder} has no suite.toml. Name a suite's folder, or make one: evalkit init DIR")
     config = read_config(path / "suite.toml")
     config.name = config.name or path.name
     file = resolve(path, config.cases)

@@ -173,8 +173,7 @@ def _sheet(path: Path, known: Container[str]) -> Iterator[Cells]:
             size = sum(member.file_size for member in archive.infolist())
         if size > limits.WORKBOOK_BYTES:
             raise EvalkitError(
-                f"{path.name} unpacks to {size:,} bytes, over the limit of {limits.WORKBOOK_BYTES:,}. "
-                "Save it as CSV."
+                f"{path.name} unpacks to {size:,} bytes, over the limit of {limits.WORKBOOK_BYTES:,}. Save it as CSV."
             )
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
