@@ -106,4 +106,6 @@ def compare(
 def _opened(source: Run | PathArg) -> Evaluation | Baseline:
     if isinstance(source, Run):
         return inside(source)
+    if not Path(source).exists():
+        raise EvalkitError(f"{source} does not exist. Name a run's folder or a baseline file.")
     return read_baseline(Path(source)) if Path(source).is_file() else Evaluation(Stored(source))

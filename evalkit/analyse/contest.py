@@ -12,6 +12,7 @@ from evalkit.classify.trial import Trial
 from evalkit.errors import EvalkitError, not_one_of
 from evalkit.gates.pairing import Pairing, difference
 from evalkit.load.case import FLAGS
+from evalkit.load.values import fold
 from evalkit.metrics.rates import Numbers, rate
 from evalkit.store.baseline import Baseline
 from evalkit.store.folder import is_completed
@@ -93,7 +94,8 @@ class Contest:
 
     def by_slice(self) -> dict[str, Summary]:
         cases = [self.b.baseline.cases[id] for id in self.pairing.ids]
-        groups = np.array([case.group for case in cases], object)
+        spelling: dict[str, str] = {}  # letter case does not make another group
+        groups = np.array([c.group and spelling.setdefault(fold(c.group), c.group) for c in cases], object)
         masks = {f"group={group}": groups == group for group in dict.fromkeys(groups) if group is not None}
         masks |= {f"{flag}=true": np.array([getattr(case, flag) for case in cases]) for flag in FLAGS[:2]}
         if masks["held_out=true"].any():
@@ -111,7 +113,10 @@ class Contest:
 
         a, b = self.a.run, self.b.run
         shared = [metric for metric in b.config.metric_names if metric in a.config.metric_names]
-        return {m: row for m in shared if (row := self._row(counts(a, self.a.name, m), counts(b, self.b.name, m)))}
+        rows = {m: row for m in shared if (row := self._row(counts(a, self.a.name, m), counts(b, self.b.name, m)))}
+        if row := rows.get("false_abstention", {}):  # the one metric of which less is better
+            row["verdict"] = {"better": "worse", "worse": "better"}.get(row["verdict"], row["verdict"])
+        return rows
 
     def moved(self) -> list[dict[str, Any]]:
         a, b, run = self.a.baseline, self.b.baseline, self.b.run or self.a.run

@@ -175,7 +175,8 @@ def recall(run: Evaluation, name: str, field: str, label: object, cases: Numbers
     scores = run.scores[name]
     every = references(scores, field)
     mine = np.array([i for i in cases.tolist() if every[i] == label], int)
-    return rate((scores.labels[field][mine] == label).sum(1), np.full(len(mine), run.k))
+    hits = np.array([labels.count(label) for labels in scores.labels[field][mine].tolist()], int)
+    return rate(hits, np.full(len(mine), run.k))
 
 
 def calibration(run: Evaluation, summary: Summary) -> Calibration | None:

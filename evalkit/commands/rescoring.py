@@ -1,6 +1,7 @@
 """Scores stored outputs by a suite as it is now. Imports no candidate and calls nothing."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 
@@ -29,29 +30,33 @@ from evalkit.score.selftest import prove_scorer
 from evalkit.store.folder import Checked, Stored, is_completed, locked, new_folder, start_run
 from evalkit.store.lines import read_lines
 from evalkit.store.manifest import Change, JudgeUsed, Rescoring, Source
+from evalkit.text import plural
 
 
 def rescore(
     run: Evaluation, suite: Suite | PathArg | None, *, out: PathArg | None, baseline: PathArg | None
 ) -> Evaluation:
     old = run.manifest
-    try:
-        suite = as_suite(suite or old.folder, trials=run.k)
-    except EvalkitError as error:
-        raise EvalkitError(f"{error}\nIf the suite has moved, name it with --suite.") from None
+    if not suite and not Path(old.folder, "suite.toml").is_file():
+        raise EvalkitError(f"The run's suite is no longer in {old.folder}. Name its folder with --suite.")
+    suite = as_suite(suite or old.folder, trials=run.k)
     prove_scorer(suite.config)
     cases = [case for case in suite.cases if case.id in run.stored.index]
     held_out = {case.id for case in (*run.cases, *suite.cases) if case.held_out}
-    changes = case_changes(run.cases, suite.cases if len(run.cases) == old.suite_cases else cases)
+    cut = len(run.cases) < old.suite_cases
+    changes = case_changes(run.cases, cases if cut else suite.cases)
     if not cases:
         raise EvalkitError(f"{suite.name} has none of the run's cases. Name the run's own suite with --suite.")
     if changes and changes[0].what == "with another input":
         raise EvalkitError(
-            f"Cannot score {worded(changes[:1], held_out)[0]}. The stored outputs answer the old input. "
-            "Put it back, or run the suite again."
+            f"Cannot score {worded(changes[:1], () if run.reveal else held_out)[0]}. "
+            "The stored outputs answer the old input. Put it back, or run the suite again."
         )
     for change in changes:
         change.what += ", and left out for want of outputs" * (change.what == "added")
+    if cut and len(suite.cases) != old.suite_cases:
+        changes.append(Change(f"the suite had {plural(old.suite_cases, 'case')}, and has {len(suite.cases):,}"))
+    changes += rule_changes(*(c.model_dump(include={"labelled_by", "policy"}) for c in (run.config, suite.config)))
 
     candidates = {}
     for name, was in run.config.candidates.items():
@@ -95,7 +100,8 @@ def rescore(
 def _judge(run: Evaluation, suite: Suite, name: str, changes: list[Change]) -> JudgeUsed:
     """The stored verdicts stay those of the judge that gave them; its calibration is read afresh."""
     judge = judge_used(judge_suite(suite, name), suite.config.judges[name].candidate, None)
-    if (was := run.manifest.judges.get(name)) and was.source:
+    was = run.manifest.judges.get(name)
+    if was and was.source and was.suite["candidates"].keys() == judge.suite["candidates"].keys():
         judge.source = Source(was.source.sha256, was.source.prompt)
         judge.suite["candidates"] = was.suite["candidates"]
         if was.calibration != judge.calibration:

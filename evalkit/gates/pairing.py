@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,22 +30,31 @@ class Pairing:
         self.passes_b = np.array([b[id].passes for id in self.ids], int)
         self.held_out = {id for cases in (a, b) for id, case in cases.items() if case.held_out}
 
-    def changes(self) -> list[Change]:
-        """Every way in which B may have had an easier or a harder test than A."""
-        released: dict[str, list[str]] = {}
+    @cached_property
+    def released(self) -> dict[str, list[str]]:
+        """By rule, the cases that were edited out of its unchanged `where`."""
+        found: dict[str, list[str]] = {}
         for id in self.ids:
             for rule in self.a.cases[id].under:
-                if rule not in self.b.cases[id].under and self.a.rules.get(rule) == self.b.rules.get(rule):
-                    released.setdefault(f"no longer selected by [{rule}]", []).append(id)
+                if rule not in self.b.cases[id].under and _where(self.a, rule) == _where(self.b, rule):
+                    found.setdefault(rule, []).append(id)
+        return found
+
+    def changes(self) -> list[Change]:
+        """Every way in which B may have had an easier or a harder test than A."""
         failing = {id for id in self.removed if self.a.cases[id].passes < self.a.k}
         lists = {
             "removed, and had been failing": [id for id in self.removed if id in failing],
             "removed": [id for id in self.removed if id not in failing],
             "changed in input or reference": self.changed,
-            **released,
+            **{f"no longer selected by [{rule}]": ids for rule, ids in self.released.items()},
             "added": self.added,
         }
         return rule_changes(self.a.rules, self.b.rules) + [Change(what, ids) for what, ids in lists.items() if ids]
+
+
+def _where(baseline: Baseline, rule: str) -> Any:
+    return baseline.rules.get(rule, {}).get("where")
 
 
 def rule_changes(old: Rules, new: Rules) -> list[Change]:
@@ -60,10 +70,10 @@ def rule_changes(old: Rules, new: Rules) -> list[Change]:
         before, after = old.get(name), new.get(name)
         if before == after:
             continue
-        if before is None or after is None:
+        if name not in old or name not in new:
             what = f"was added: {show(after)}" if before is None else f"was removed: {show(before)}"
             changes.append(Change(f"[{name}] {what}"))
-        elif isinstance(before, dict):
+        elif isinstance(before, dict) and isinstance(after, dict):
             changes.append(Change(f"[{name}]: {listing(differences(before, after))}"))
         else:
             changes.append(Change(differences({name: before}, {name: after})[0]))

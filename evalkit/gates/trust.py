@@ -18,7 +18,7 @@ def distrust(judge: JudgeUsed, suite: Config) -> str | None:
     """Why not, if not."""
     found, file = calibration_of(judge, suite), judge.calibration
     if not judge.source:
-        return "the judge was added after the run, and has graded nothing"
+        return "the judge was named after the run, and has graded nothing; --resume calls it"
     if not file:
         return f"the judge's suite, {suite.name}, has no calibration.json"
     if not found:

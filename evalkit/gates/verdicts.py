@@ -91,7 +91,7 @@ class Gatekeeper:
             outcome = self._tallied(gate, cases)
             count, _, unknown, of = (numbers[cases] for numbers in self.metrics.tallies[gate.metric])  # type: ignore[assignment]
         outcome.figure = outcome.figure or figure
-        if outcome.result != "pass" and not self.distrust.get(gate.metric):
+        if outcome.result != "pass" and not self.distrust.get(gate.metric) and not len(outcome.blocking):
             wants_many = gate.at_least is not None or gate.above is not None
             outcome.blocking = cases[count < of if wants_many else count + unknown > 0]
         return outcome
@@ -123,13 +123,17 @@ class Gatekeeper:
             first = decide(count - retried)
             if worst([first.result, outcome.result]) != outcome.result:
                 reason = f"before errors were retried, {first.reason}"
-                return Outcome(first.result, reason, rate(count - retried, of), more_cases=first.more_cases)
+                blocking = cases[count - retried < of]
+                return Outcome(first.result, reason, rate(count - retried, of), blocking, first.more_cases)
         return outcome
 
     def _drop(self, gate: Gate, cases: Numbers, sign: str, j: int) -> Outcome:
         if not (pairing := self.pairing):
             return Outcome("inconclusive", "there is no baseline; give one with --baseline")
-        if lost := len(pairing.removed) + len(pairing.changed):
+        # Taking a case's flag or group away would take its fall out of the gate's sight.
+        rules = [f"gates.{name}" for name, other in self.scores.scorer.config.gates.items() if other is gate]
+        released = [id for rule in rules for id in pairing.released.get(rule, [])]
+        if lost := len(pairing.removed) + len(pairing.changed) + len(released):
             return Outcome("inconclusive", f"{text.plural(lost, 'case')} of the baseline changed or went missing")
         if j > pairing.a.k:
             return Outcome("inconclusive", f"it needs {j} trials a case, and the baseline has {pairing.a.k}")

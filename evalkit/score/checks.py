@@ -56,7 +56,7 @@ class Scorer:
             rule = self.config.never[name]
             checks.append(not applies[index] or (None if given is None else self._avoids(rule, values, labels)))
         if self.own_checks:
-            checks += map(own.get, self.own_checks)
+            checks += [None if given is None else own.get(name) for name in self.own_checks]
         return Score(all(checks), tuple(checks), tuple(labels.values()), abstained, given is not None)
 
     def _after_threshold(self, values: Output) -> Output:

@@ -45,13 +45,12 @@ def output_text(output: Any) -> str:
 
 
 def _readings(text: str) -> Iterator[str]:
-    yield text.strip()
-    if "</think>" in text:
-        yield text.partition("</think>")[2].strip()
-        text = text.rpartition("</think>")[2]
-        yield text.strip()
-    # A fence inside unfinished thinking is a draft, and two fences are two answers.
-    if "<think>" not in text and text.count("```") >= 2:
-        inside = text[text.find("```") + 3 : text.rfind("```")]
-        yield inside.strip()
-        yield (inside[4:] if inside[:4].lower() == "json" else inside.partition("\n")[2]).strip()
+    # The answer may itself hold a tag or a fence, in a quote from the ticket.
+    for rest in dict.fromkeys([text, text.split("</think>", 1)[-1], text.rpartition("</think>")[2]]):
+        yield rest.strip()
+        before, _, fenced = rest.partition("```")
+        inside, _, after = fenced.rpartition("```")
+        # A fence inside thinking is a draft. Two fences are two answers, and do not parse as one.
+        if inside and "think>" not in before + after:
+            yield inside.strip()
+            yield (inside[4:] if inside[:4].lower() == "json" else inside.partition("\n")[2]).strip()

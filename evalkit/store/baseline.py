@@ -32,6 +32,8 @@ class Baseline(msgspec.Struct):
 
 def read_baseline(path: Path) -> Baseline:
     remedy = "Make one with: evalkit baseline RUN > baseline.json"
+    if path.is_dir():
+        raise EvalkitError(f"{path} is a folder, not a baseline file. {remedy}")
     baseline = read_versioned(path, Baseline, remedy)
     for id, case in baseline.cases.items():
         if case.passes > baseline.k:

@@ -19,6 +19,10 @@ class JudgeCalibration(msgspec.Struct):
     kappa: float | None
     gates: dict[str, str]
 
+    def __post_init__(self) -> None:
+        if any(rate["of"] and None in rate.values() for rate in (self.sensitivity, self.specificity)):
+            raise ValueError("a rate lacks its value or its interval")
+
 
 class Calibration(msgspec.Struct):
     format: int

@@ -117,18 +117,21 @@ class Stored:
     @cached_property
     def checked(self) -> dict[str, dict[int, Checked]]:
         found: dict[str, dict[int, Checked]] = {name: {} for name in self.manifest.sources}
-        for line in read_lines(self.folder / "checks.jsonl", Checked):
+        path = self.folder / "checks.jsonl"
+        if self.config.checks and not path.exists() and any(any(t.at) for t in self.recorded.values()):
+            raise EvalkitError(f"{path} is missing, so no trial could pass. Copy the whole folder again.")
+        for line in read_lines(path, Checked):
             position = self.position(line)
             found[line.candidate][position] = line
         return found
 
 
-def new_folder(out: PathArg | None, suite: str) -> Path:
+def new_folder(out: PathArg | None, suite: str, outputs: Path = Path("outputs")) -> Path:
     if out is not None:
         with writing(Path(out)):
             Path(out).mkdir(parents=True, exist_ok=True)
         return Path(out)
-    parent = Path("outputs") / (sub(r"[^\w.-]+", "-", suite).strip(".-")[:80] or "suite")
+    parent = outputs / (sub(r"[^\w.-]+", "-", suite).strip(".-")[:80] or "suite")
     time = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
     with writing(parent):
         parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,145 @@
+"""Is B better than A?"""
+
+import pytest
+from pytest import approx
+from small_suites import CRASH, mine, numbered, ratio, run, save_baseline, scripted, write, wrong_on
+
+import evalkit
+from evalkit.comparison import contest_of
+
+
+def pair(tmp_path, a, b, cases=10, **settings):
+    return run(write(tmp_path / "suite", cases, **settings), candidates={"a": scripted(a), "b": scripted(b)})
+
+
+def test_five_fixed_is_better_and_the_reverse_is_worse(tmp_path):
+    both = pair(tmp_path, wrong_on(1, 2, 3, 4, 5), {})
+    better, worse = evalkit.compare(both), evalkit.compare(both, candidate_a="b")
+    found = better.summary()
+    assert [found[key] for key in ("cases", "difference", "low", "high")] == approx([10, 0.5, 0.0545, 0.7788], abs=1e-3)
+    assert [found[key] for key in ("verdict", "fixed", "broken", "shifted")] == ["better", list("12345"), [], []]
+    assert repr(better) == "b against a: 5 fixed, 0 broken: better by 50 points (5 to 78)."
+    assert repr(worse) == "a against b: 0 fixed, 5 broken: worse by 50 points (5 to 78)."
+
+
+def test_too_few_cases_says_how_many_would_do(tmp_path):
+    def two_in_ten(cases):
+        return evalkit.compare(pair(tmp_path, wrong_on(*range(1, cases // 5 + 1)), {}, cases))
+
+    needed = two_in_ten(10).summary()["cases_needed"]
+    assert f"too few cases to tell; about {needed} would settle a gap this size" in repr(two_in_ten(10))
+    assert 20 < needed <= 25
+    assert [two_in_ten(n).summary()["verdict"] for n in (20, 25)] == ["inconclusive", "better"]
+
+
+def test_the_same_results_are_equivalent_only_on_enough_cases(tmp_path):
+    few, many = pair(tmp_path, {}, {}, 100), pair(tmp_path, {}, {}, 140)
+    assert evalkit.compare(few).summary()["verdict"] == "inconclusive"
+    assert evalkit.compare(few, margin=0.05).summary()["verdict"] == "equivalent"
+    assert "the same to within 2 points" in repr(evalkit.compare(many))
+
+
+@pytest.mark.parametrize("margin", [-0.1, 2, float("nan")])
+def test_a_margin_is_a_fraction(tmp_path, margin):
+    with pytest.raises(evalkit.EvalkitError, match=r"0\.02 for 2 points"):
+        evalkit.compare(pair(tmp_path, {}, {}), margin=margin)
+
+
+def test_changes_put_broken_cases_first_and_critical_ones_on_top(tmp_path):
+    cases = [case | {"critical": case["id"] in "14"} for case in numbered(5)]
+    both = pair(tmp_path, {1: "b", 5: ("a", "b")}, {2: ("a", "b"), 3: "b", 4: CRASH, 5: ("b", "a")}, cases, trials=2)
+    changes = evalkit.compare(both).changes()
+    assert changes["id"].tolist() == ["4", "3", "2", "1"]
+    assert changes["change"].tolist() == ["broken", "broken", "shifted", "fixed"]
+    assert changes.loc[2, ["ticket", "outputs_a", "outputs_b"]].tolist() == ["ticket 2", ["a", "a"], ["a", "b"]]
+    assert "crashed" in changes.loc[0, "outputs_b"][0]
+
+
+def test_cases_are_paired_by_id_and_the_rest_are_listed(tmp_path):
+    one, two, three, four, five, six = numbered(6)
+    a = run(write(tmp_path / "suite", [one, two, three, four, five]), wrong_on(1, 3, 5))
+    edited = [six, four | {"input": "new 4"}, three | {"expected": "b"}, two | {"rationale": "Why."}, one]
+    b = run(write(tmp_path / "suite", edited), trials=3)
+    found = evalkit.compare(a, b.folder).summary()
+    assert (found["cases"], found["difference"], found["fixed"]) == (2, 0.5, ["1"])
+    assert (found["added"], found["removed"], found["changed"]) == (["6"], ["5"], ["4", "3"])
+    assert "k was 1, is 3" in found["changes"]
+
+
+@pytest.mark.parametrize(("edit", "why"), [({"id": "x"}, "no id is in both"), ({"expected": "b"}, "another input")])
+def test_no_case_in_common_is_an_error(tmp_path, edit, why):
+    a, b = run(write(tmp_path / "a", 1)), run(write(tmp_path / "b", numbered(1, **edit)))
+    with pytest.raises(evalkit.EvalkitError, match=f"no case in common: .*{why}"):
+        evalkit.compare(a, b)
+
+
+def test_either_side_may_be_a_baseline_file(tmp_path):
+    suite = write(tmp_path / "suite", 10)
+    a, b = run(suite, wrong_on(1, 2)), run(suite, wrong_on(3))
+    wanted = evalkit.compare(a, b).summary()
+    for sides in [(save_baseline(a), b), (a, save_baseline(b)), (save_baseline(a), save_baseline(b))]:
+        assert evalkit.compare(*sides).summary() == wanted
+        assert evalkit.compare(*sides).changes()["id"].tolist() == ["3", "1", "2"]
+
+
+def test_candidates_are_chosen_only_where_there_is_no_doubt(tmp_path):
+    suite = write(tmp_path / "suite", 2)
+    three, one = run(suite, candidates={name: scripted() for name in ("x", "mine", "z")}), run(suite)
+
+    def sides(*runs, **names):
+        found = evalkit.compare(*runs, **names).summary()
+        return found["a"], found["b"]
+
+    assert sides(three, one) == sides(one, three) == ("mine", "mine")
+    assert sides(three, three, candidate_b="z") == ("z", "z")
+    assert sides(three, one, candidate_a="x") == ("x", "mine")
+    for runs, names, said in [
+        ([three], {}, "Name two"),
+        ([three], {"candidate_a": "x"}, "Name two"),
+        ([one], {}, "second run"),
+        ([three, three], {}, "Name one with -a"),
+        ([three, one], {"candidate_a": "mien"}, 'Did you mean "mine"'),
+        ([save_baseline(one), one], {"candidate_a": "x"}, "not one of mine"),
+        ([tmp_path / "baseline.json", one], {}, "does not exist.*baseline file"),
+    ]:
+        with pytest.raises(evalkit.EvalkitError, match=said):
+            sides(*runs, **names)
+
+
+def test_an_incomplete_run_is_not_compared(tmp_path):
+    out = pair(tmp_path, {}, {}).folder
+    (out / "trials.jsonl").write_bytes((out / "trials.jsonl").read_bytes()[:-1])
+    with pytest.raises(evalkit.EvalkitError, match="--resume"):
+        evalkit.compare(out)
+    assert mine(evalkit.load_run(out), "b")["against_first"] is None
+
+
+def test_differences_by_slice_use_the_slices_of_the_summary(tmp_path):
+    cases = [case | {"group": group} for case, group in zip(numbered(4), "xXyy", strict=True)]
+    both = pair(tmp_path, wrong_on(1), wrong_on(3, 4), cases)
+    rows = contest_of(evalkit.compare(both)).by_slice()
+    assert {name: row["difference"] for name, row in rows.items()} == {"group=x": 0.5, "group=y": -1}
+
+
+def test_by_check_errors_do_not_flatter_and_more_false_abstentions_are_worse(tmp_path):
+    fields = {"label": {"labels": ["a", "b"], "abstain": "none"}}
+    both = pair(tmp_path, {}, dict.fromkeys(range(1, 9), "none") | {9: CRASH}, output=fields)
+    rows = contest_of(evalkit.compare(both)).by_check()
+    assert ratio(rows["shape"]["b"]) == (9, 10)
+    assert (rows["false_abstention"]["difference"], rows["false_abstention"]["verdict"]) == (0.8, "worse")
+    assert rows["label_match"]["verdict"] == "worse"
+
+
+def test_each_of_several_candidates_meets_the_first_with_a_wider_interval(tmp_path):
+    from scipy.stats import norm
+
+    candidates = {"first": scripted(wrong_on(1, 2, 3, 4, 5)), "x": scripted(), "y": scripted(), "z": scripted()}
+    done = run(write(tmp_path / "suite", 10), candidates=candidates)
+    alone, among = (
+        evalkit.compare(done, candidate_a="first", candidate_b="z").summary(),
+        mine(done, "z")["against_first"],
+    )
+    widening = (among["high"] - among["low"]) / (alone["high"] - alone["low"])
+    assert widening == approx(norm.ppf(1 - 0.025 / 3) / norm.ppf(0.975))
+    assert (alone["verdict"], among["verdict"]) == ("better", "inconclusive")
+    assert mine(done, "first")["against_first"] is None

@@ -1,0 +1,195 @@
+"""Nothing unknown ever passes."""
+
+import pytest
+from small_suites import CRASH, mine, numbered, ratio, run, save_baseline, write, wrong_on
+
+import evalkit
+
+NO_B = {"no_b": {"output": {"label": "b"}}}
+ABSTAINING = {"label": {"labels": ["a", "b"], "abstain": "none"}}
+
+
+@pytest.fixture
+def gated(tmp_path):
+    return lambda gate, cases=10, **settings: write(tmp_path / "suite", cases, gates={"g": gate}, **settings)
+
+
+def outcome(suite, answers=None, **options):
+    return mine(run(suite, answers, **options))["gates"]["g"]
+
+
+def assert_inconclusive(found, why):
+    assert found["result"] == "inconclusive"
+    assert why in found["reason"]
+
+
+@pytest.mark.parametrize("metric", ["passed", "pass@2", "pass^3", "label_match"])
+@pytest.mark.parametrize(
+    ("bar", "results"),
+    [
+        ("at_least", ["pass", "pass", "fail"]),
+        ("above", ["pass", "fail", "fail"]),
+        ("at_most", ["fail", "pass", "pass"]),
+        ("below", ["fail", "fail", "pass"]),
+    ],
+)
+def test_each_bar_at_under_and_over_the_figure(tmp_path, metric, bar, results):
+    gates = {str(n): {"metric": metric, bar: n} for n in (0.69, 0.7, 0.71)}
+    result = mine(run(write(tmp_path / "suite", 10, gates=gates, trials=3), wrong_on(1, 2, 3)))
+    assert [gate["result"] for gate in result["gates"].values()] == results
+
+
+@pytest.mark.parametrize(
+    ("kinds", "verdict"),
+    [
+        ([], None),
+        (["pass"], "pass"),
+        (["pass", "inconclusive"], "inconclusive"),
+        (["inconclusive", "fail", "pass"], "fail"),
+    ],
+)
+def test_the_verdict_is_the_worst_gate(tmp_path, kinds, verdict):
+    bars = {"pass": {"at_least": 0.5}, "fail": {"above": 0.5}, "inconclusive": {"max_drop": 0.5}}
+    gates = {kind: {"metric": "passed", **bars[kind]} for kind in kinds}
+    assert mine(run(write(tmp_path / "suite", 2, gates=gates), wrong_on(1)))["verdict"] == verdict
+
+
+def test_a_gate_sees_the_cases_that_it_selects_and_names_those_that_block_it(gated):
+    cases = [case | {"plan": "pro" if case["id"] in "123" else "free"} for case in numbered(5)]
+    suite = gated({"metric": "pass^2", "where": {"plan": "pro"}, "at_least": 1.0}, cases, trials=2)
+    found = outcome(suite, {2: ("a", "b"), 4: "b"})
+    assert (found["result"], ratio(found["figure"]), found["blocking"]) == ("fail", (2, 3), ["2"])
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        {"metric": "passed", "where": {"critical": True}, "at_least": 0.0},
+        {"metric": "pass^1", "where": {"grup": "x"}, "at_most": 1.0},
+        {"metric": "abstention", "at_least": 0.0},
+        {"metric": "unused", "at_least": 0.0},
+    ],
+)
+def test_a_gate_on_no_case_is_inconclusive(gated, gate):
+    never = {"unused": {"output": {"label": "b"}, "where": {"group": "absent"}}}
+    done = run(gated(gate, output=ABSTAINING, never=never))
+    assert_inconclusive(mine(done)["gates"]["g"], "selects no case")
+    assert "[never.unused]: where group=absent selects no case." in done.summary()["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [({"trials": 1}, "needs 2 trials"), ({"limit": 9}, "only 9 of"), ({"where": {"id": "1"}}, "only 1 of")],
+)
+def test_too_few_trials_or_a_cut_run_is_inconclusive(gated, options, why):
+    suite = gated({"metric": "pass@2", "at_least": 0.5}, trials=2)
+    assert_inconclusive(outcome(suite, **options), why)
+    assert outcome(suite, limit=10)["result"] == "pass"
+
+
+def test_an_incomplete_run_is_inconclusive(gated):
+    out = run(gated({"metric": "passed", "at_least": 0.5})).folder
+    (out / "trials.jsonl").write_bytes((out / "trials.jsonl").read_bytes()[:-5])
+    assert_inconclusive(mine(evalkit.load_run(out))["gates"]["g"], "incomplete")
+
+
+@pytest.mark.parametrize("unknown", [CRASH, "not JSON", "B"])
+@pytest.mark.parametrize(
+    ("metric", "bar", "breach"), [("no_b", {"at_least": 0.9}, "b"), ("false_abstention", {"at_most": 0.1}, "none")]
+)
+def test_crashing_is_no_way_to_obey_a_rule(gated, unknown, metric, bar, breach):
+    suite = gated({"metric": metric, **bar}, output=ABSTAINING, never=NO_B)
+    assert outcome(suite, {1: unknown})["result"] == "pass"
+    assert outcome(suite, {1: unknown, 2: breach, 3: breach})["result"] == "fail"
+    found = outcome(suite, {1: unknown, 2: breach})
+    assert_inconclusive(found, "1 errored or unreadable trial")
+    assert found["blocking"] == ["1", "2"]
+    assert_inconclusive(outcome(suite, otherwise=unknown), "10 errored or unreadable trials")
+
+
+def test_an_error_leaves_a_check_open_and_counts_against_passed(gated):
+    assert_inconclusive(outcome(gated({"metric": "shape", "at_least": 1.0}), {1: CRASH}), "depends on")
+    assert outcome(gated({"metric": "passed", "at_least": 1.0}), {1: CRASH})["result"] == "fail"
+
+
+def test_an_own_check_that_raises_passes_no_gate(gated):
+    own = {"code": {"own": "def own(case, output): return 1 / 0"}, "checks": {"own": {"python": "own:own"}}}
+    for bar in ({"at_least": 0.5}, {"at_most": 0.5}):
+        assert_inconclusive(outcome(gated({"metric": "own", **bar}, **own)), "depends on")
+
+
+def test_retrying_errors_never_improves_a_gate_on_completed(gated):
+    suite = gated({"metric": "completed", "at_least": 1.0})
+    retried = run(suite, out=run(suite, {4: CRASH}).folder, retry_errors=True)
+    for done in (retried, retried.score(out=suite.parent / "scored")):
+        found = mine(done)["gates"]["g"]
+        assert ratio(mine(done)["metrics"]["completed"]) == (10, 10)
+        assert (found["result"], ratio(found["figure"]), found["blocking"]) == ("fail", (9, 10), ["4"])
+
+
+@pytest.mark.parametrize(
+    ("bar", "result"),
+    [
+        ({"at_least": 0.48}, "pass"),
+        ({"at_least": 0.5}, "inconclusive"),
+        ({"at_least": 0.94}, "inconclusive"),
+        ({"at_least": 0.95}, "fail"),
+        ({"below": 0.95}, "pass"),
+        ({"below": 0.9}, "inconclusive"),
+        ({"at_most": 0.48}, "fail"),
+    ],
+)
+def test_a_confident_gate_goes_by_the_whole_interval(gated, bar, result):
+    assert outcome(gated({"metric": "passed", "confident": True, **bar}), wrong_on(1, 2))["result"] == result
+
+
+@pytest.mark.parametrize("metric", ["passed", "pass^2", "shape"])
+def test_the_cases_that_a_confident_gate_asks_for_are_just_enough(gated, metric):
+    gate = {"metric": metric, "at_least": 0.9, "confident": True}
+    found = outcome(gated(gate, 10, trials=2))
+    assert_inconclusive(found, "about 25 more cases")
+    assert found["more_cases"] == 25
+    assert [outcome(gated(gate, n, trials=2))["result"] for n in (34, 35)] == ["inconclusive", "pass"]
+
+
+def test_no_number_of_cases_proves_a_rate_of_100_percent(gated):
+    found = outcome(gated({"metric": "passed", "at_least": 1.0, "confident": True}))
+    assert_inconclusive(found, "no likely number")
+    assert found["more_cases"] is None
+
+
+@pytest.mark.parametrize("metric", ["passed", "pass@2", "pass^2"])
+def test_max_drop_allows_a_fall_of_exactly_that_much(gated, metric):
+    suite = gated({"metric": metric, "max_drop": 0.3}, trials=2)
+    baseline = save_baseline(run(suite, wrong_on(1)))
+    assert outcome(suite, wrong_on(1, 2, 3, 4), baseline=baseline)["result"] == "pass"
+    found = outcome(suite, wrong_on(1, 2, 3, 4, 5), baseline=baseline)
+    assert (found["result"], found["figure"]["value"], found["blocking"]) == ("fail", -0.4, ["2", "3", "4", "5"])
+
+
+def test_max_drop_needs_a_baseline_with_enough_trials(gated):
+    suite = gated({"metric": "pass^2", "max_drop": 0.1}, trials=2)
+    assert_inconclusive(outcome(suite), "no baseline")
+    assert_inconclusive(outcome(suite, baseline=save_baseline(run(suite, trials=1))), "the baseline has 1")
+
+
+@pytest.mark.parametrize("first", [None, {"input": "another 1"}, {"expected": ["a", "b"]}, {"critical": False}])
+def test_max_drop_cannot_be_met_by_removing_changing_or_unflagging_a_case(gated, first):
+    gate, cases = {"metric": "passed", "max_drop": 0.0, "where": {"critical": True}}, numbered(3, critical=True)
+    baseline = save_baseline(run(gated(gate, cases)))
+    edited = [cases[0] | first, *cases[1:]] if first else cases[1:]
+    assert_inconclusive(outcome(gated(gate, edited), wrong_on(1), baseline=baseline), "1 case of the baseline")
+
+
+def test_added_cases_neither_trip_max_drop_nor_hide_a_fall(gated):
+    gate = {"metric": "passed", "max_drop": 0.2}
+    baseline = save_baseline(run(gated(gate, 2)))
+    assert outcome(gated(gate, 10), wrong_on(3, 4, 5), baseline=baseline)["result"] == "pass"
+    assert outcome(gated(gate, 10), wrong_on(1), baseline=baseline)["result"] == "fail"
+
+
+def test_a_confident_max_drop_fails_only_on_a_clear_fall(gated):
+    suite = gated({"metric": "passed", "max_drop": 0.1, "confident": True}, 40)
+    baseline = save_baseline(run(suite))
+    results = [outcome(suite, wrong_on(*range(1, n + 1)), baseline=baseline)["result"] for n in (0, 5, 15)]
+    assert results == ["pass", "inconclusive", "fail"]
