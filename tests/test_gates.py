@@ -54,6 +54,10 @@ def test_the_verdict_is_the_worst_gate(tmp_path, kinds, verdict):
     assert mine(run(write(tmp_path / "suite", 2, gates=gates), wrong_on(1)))["verdict"] == verdict
 
 
+def test_a_gate_that_no_case_blocks_gives_its_reason(gated):
+    assert "It misses the bar." in repr(run(gated({"metric": "passed", "above": 1.0})))
+
+
 def test_a_gate_sees_the_cases_that_it_selects_and_names_those_that_block_it(gated):
     cases = [case | {"plan": "pro" if case["id"] in "123" else "free"} for case in numbered(5)]
     suite = gated({"metric": "pass^2", "where": {"plan": "pro"}, "at_least": 1.0}, cases, trials=2)

@@ -59,7 +59,7 @@ def trial_rows(run: Evaluation, name: str, positions: Numbers) -> pd.DataFrame:
 
 
 def positions_of(run: Evaluation, cases: Numbers) -> Numbers:
-    return np.add.outer(cases * run.k, np.arange(run.k)).ravel()
+    return np.ravel(np.add.outer(cases * run.k, np.arange(run.k)))
 
 
 def trial_table(run: Evaluation) -> pd.DataFrame:
