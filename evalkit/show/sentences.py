@@ -44,7 +44,7 @@ def verdicts(summary: Summary) -> list[tuple[str, str]]:
     if len(best) > 1:
         finding = f"{text.listing(best)} tie, each passing {passed['count']:,} of {text.plural(passed['of'], 'trial')}."
     else:
-        finding = f"{best[0]} passes {text.rate(passed)} of its trials{', the most' if len(results) > 1 else ''}."
+        finding = f"Trials passed by {best[0]}{', which passes most' if len(results) > 1 else ''}: {text.rate(passed)}."
     return [("none", f"{finding} The suite has no gates, so there is no verdict.")]
 
 
@@ -65,6 +65,12 @@ def comparison(change: Summary) -> str:
     needed = change["cases_needed"]
     remedy = f"; about {_roughly(needed):,} would settle a gap this size" if needed else ""
     return f"{moved}: too few cases to tell{remedy}. The gap is {seen} on {text.plural(change['cases'], 'case')}"
+
+
+def since_baseline(change: Summary) -> str:
+    if change["cases"] and not any(change["counts"].values()):
+        return f"no change on any of {text.plural(change['cases'], 'case')}"
+    return comparison(change)
 
 
 def _roughly(count: int) -> int:

@@ -32,11 +32,12 @@ def findings(summary: Summary) -> list[str]:
     for name, result in summary["candidates"].items():
         for title, gate in result["gates"].items():
             if gate["result"] != "pass" and result["gate"] and not summary["partial"]:
-                why = f"Blocked by {sentences.blockers(gate)}" if gate["result"] == "fail" else gate["reason"]
+                blockers = sentences.blockers(gate) if gate["result"] == "fail" else ""
+                why = f"Blocked by {blockers}" if blockers else gate["reason"]
                 said = f"{gate['rule']}, found {sentences.figure(gate)}. {why[0].upper()}{why[1:]}."
                 lines.append(f"{name}, gate {title}: {gate['result']}. Wanted {said}")
         if change := result["against_baseline"]:
-            lines.append(f"{name} against the baseline: {sentences.comparison(change)}.")
+            lines.append(f"{name} against the baseline: {sentences.since_baseline(change)}.")
     return lines + sentences.cautions(summary)
 
 

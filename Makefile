@@ -1,0 +1,29 @@
+# Needs only Python 3.11 or newer. In an environment that has evalkit already, use BIN=its bin folder.
+PYTHON ?= python3
+BIN ?= .venv/bin
+READY = $(if $(filter .venv/bin,$(BIN)),.venv/.installed)
+
+.PHONY: report test tour lint environment
+
+report: $(READY)
+	$(BIN)/evalkit run cases/tickets
+
+# nbval needs a notebook's cells to stay in one worker.
+test: $(READY)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+tour: $(READY)
+	$(BIN)/jupyter lab notebooks/tour.ipynb
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+environment: $(READY)
+
+.venv/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "evalkit needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable '.[test,lint]'
+	touch $@

@@ -1,0 +1,44 @@
+# From this folder: conda env create -f environment.yml && conda activate evalkit
+name: evalkit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.14
+  - aiohttp
+  - anthropic
+  - beautifulsoup4
+  - filelock
+  - ipykernel
+  - ipywidgets
+  - itables
+  - jinja2
+  - jiter
+  - jupyterlab
+  - matplotlib-base
+  - msgspec
+  - nbconvert-core
+  - numpy
+  - openai
+  - openpyxl
+  - pandas
+  - papermill
+  - phonenumbers
+  - pydantic
+  - python-stdnum
+  - scikit-learn
+  - scipy
+  - tomlkit
+  - tqdm
+  - typer
+  # for the tests
+  - distributed
+  - hypothesis
+  - nbval
+  - pytest
+  - pytest-xdist
+  - statsmodels
+  - pip
+  # This package, with what conda-forge lacks. pyproject.toml holds the version bounds.
+  - pip:
+      - -e .[test]

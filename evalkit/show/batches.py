@@ -1,0 +1,129 @@
+"""Many runs: making them through the report notebook, and following them over time."""
+
+import os
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from evalkit import text
+from evalkit.errors import EvalkitError, not_one_of
+from evalkit.load.suite import PathArg, load_suite
+from evalkit.results import inside, load_run
+from evalkit.show import charts, markup
+from evalkit.show.markup import View, mark, rate, table, tag, view
+from evalkit.store.folder import new_folder
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_RATE = ["count", "of", "value", "low", "high"]
+
+
+def sweep(
+    suites: Sequence[PathArg], candidates: Sequence[str] = (), trials: Sequence[int] = (), outputs: PathArg = "outputs"
+) -> pd.DataFrame:
+    """Runs report.ipynb for each suite and trial count, with those of the candidates that the suite has.
+
+    Left empty, candidates and trials are the suite's own. A run that fails is listed, and the sweep goes on.
+    """
+    from evalkit.commands.notebooks import execute, export
+    from evalkit.commands.spreadsheets import write_tables
+
+    loaded = [load_suite(folder) for folder in suites]
+    known = [name for suite in loaded for name in suite.config.candidates]
+    for name in candidates:
+        if name not in known and ":" not in name:
+            raise EvalkitError(not_one_of("The candidate", name, known))
+    rows = []
+    for suite, k in product(loaded, trials or [0]):
+        names = [name for name in candidates if name in suite.config.candidates or ":" in name]
+        row = {"suite": suite.name, "k": k or suite.config.trials, "report": None, "error": None}
+        try:
+            if candidates and not names:
+                raise EvalkitError(f"{suite.name} has none of these candidates.")
+            folder = new_folder(None, suite.name, Path(outputs))
+            notebook = execute("report", suite=suite.folder, candidates=names, trials=row["k"], out=folder, html=False)
+            write_tables(inside(load_run(folder)), tickets=True)
+            row["report"] = str(export(notebook, folder / "report.html", f"{suite.name}: evalkit report"))
+        except EvalkitError as error:
+            row["error"] = str(error)
+        rows.append(row)
+    return pd.DataFrame(rows, columns=["suite", "k", "report", "error"])
+
+
+def history(outputs: PathArg = "outputs") -> pd.DataFrame:
+    """A row for each candidate of each run under a folder, oldest first. The rate is `passed`."""
+    rows = []
+    for file in sorted(Path(outputs).rglob("run.json"), key=lambda path: path.parent.parts):
+        try:
+            summary = load_run(file.parent).summary()
+        except EvalkitError as error:
+            text.say(f"Left out: {error}")
+            continue
+        time = summary["rescored"][-1]["time"] if summary["rescored"] else summary["started"]
+        about = [pd.Timestamp(time), summary["suite"]["name"], summary["k"], summary["note"], summary["partial"]]
+        about += [summary["suite"]["cases_sha256"], str(file.with_name("report.html"))]
+        for name, result in summary["candidates"].items():
+            rows.append([*about, name, *(result["metrics"]["passed"][part] for part in _RATE), result["verdict"]])
+    columns = ["time", "suite", "k", "note", "partial", "cases_sha256", "report", "candidate", *_RATE, "verdict"]
+    return pd.DataFrame(rows, columns=columns).sort_values("time", kind="stable", ignore_index=True)
+
+
+def over_time(runs: pd.DataFrame) -> View | None:
+    """For each suite in a `history`, a chart, and a table with a link to each report."""
+    parts = [
+        _suite(str(suite), rows.astype(object).where(rows.notna(), None).to_dict("records"))
+        for suite, rows in runs.groupby("suite")
+    ]
+    return view(parts) if parts else None
+
+
+def _suite(suite: str, rows: list[dict[Any, Any]]) -> list[Any]:
+    colours = markup.colours(dict.fromkeys(row["candidate"] for row in rows))
+    whole = [row for row in rows if not row["partial"]] or rows
+    runs = list({row["report"]: row for row in whole}.values())
+    place = {run["report"]: x for x, run in enumerate(runs)}
+
+    def draw(ax: "Axes") -> None:
+        for i, (name, colour) in enumerate(colours.items()):
+            mine = [row for row in whole if row["candidate"] == name]
+            x = [place[row["report"]] + (i - (len(colours) - 1) / 2) * 0.04 for row in mine]
+            ax.plot(x, [row["value"] for row in mine], color=colour, marker=charts.MARKERS[i % 8], ms=5)
+            ax.vlines(x, [row["low"] for row in mine], [row["high"] for row in mine], color=colour, alpha=0.4)
+        for at in range(1, len(runs)):
+            if runs[at]["cases_sha256"] != runs[at - 1]["cases_sha256"]:
+                ax.axvline(at - 0.5, color="#59636e", ls=":")
+        ticks = range(0, len(runs), -(-len(runs) // 6))
+        ax.set_xticks(ticks, [f"{runs[at]['time']:%d %b %H:%M}\nk = {runs[at]['k']}" for at in ticks])
+        ax.set(ylim=(0, 1.02), xlim=(-0.5, len(runs) - 0.5), ylabel="trials passed")
+        ax.set_xlabel("whole runs, in order (UTC); a dotted line marks a change in the cases")
+        ax.grid(axis="y")
+        charts.percent_axis(ax.yaxis)
+
+    def link(path: str) -> Any:
+        report = Path(os.path.relpath(path))
+        return tag("a", "report", href=quote(report.as_posix()), target="_blank") if report.exists() else "none yet"
+
+    best = max((row for row in whole if row["report"] == runs[-1]["report"]), key=lambda row: row["value"])
+    cells = [
+        [
+            f"{row['time']:%Y-%m-%d %H:%M}",
+            markup.who(row["candidate"], colours[row["candidate"]]),
+            row["k"],
+            rate(row, colours[row["candidate"]]),
+            [mark(row["verdict"]) if row["verdict"] else "no gates", tag("small", row["partial"])],
+            row["note"],
+            link(row["report"]),
+        ]
+        for row in reversed(rows)
+    ]
+    return [
+        charts.chart(
+            f"{suite}: in the latest run {best['candidate']} passes most, {text.rate(best)}", 2.6, draw, colours
+        ),
+        table(["Time (UTC)", "Candidate", "k", "Passed", "Verdict", "Note", "Report"], cells, most=20),
+    ]
