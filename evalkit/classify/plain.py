@@ -42,9 +42,16 @@ class _Copier:
         if depth > limits.NESTING:
             self.room = 0  # a cycle would otherwise branch at every level
             return self.describe(f"nested over {limits.NESTING} deep")
-        if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-            pairs = (pair for pair in value.items() if self.has_room())
-            return {self.copy(key, depth + 1): self.copy(item, depth + 1) for key, item in pairs}
+        if kind is dict or isinstance(value, Mapping):
+            copied = {}
+            for key, item in value.items():
+                if not isinstance(key, str):
+                    return self.describe(f"{kind.__name__} {reprlib.repr(value)}")
+                if not self.has_room():
+                    break
+                name = self.copy(key, depth + 1)
+                copied[name] = self.copy(item, depth + 1)
+            return copied
         if isinstance(value, list | tuple):
             return [self.copy(item, depth + 1) for item in value if self.has_room()]
         if isinstance(value, BaseModel):

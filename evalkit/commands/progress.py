@@ -8,13 +8,17 @@ from evalkit import text
 from evalkit.classify.trial import Trial
 
 
+def in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 class Progress:
     """Any thread counts; only the main thread draws."""
 
     def __init__(self, name: str, total: int, *, quiet: bool) -> None:
         self.done = self.passed = self.errors = self.priced = 0
         self.cost = 0.0
-        is_log = not sys.stderr.isatty() and "ipykernel" not in sys.modules
+        is_log = not sys.stderr.isatty() and not in_notebook()
         self.bar = tqdm(
             desc=text.one_line(name),
             total=total,
@@ -29,14 +33,14 @@ class Progress:
         self.done += 1
         self.passed += passed
         self.errors += trial.error is not None
-        costs = [attempt.cost_usd for attempt in trial.attempts if attempt.cost_usd is not None]
-        self.cost += sum(costs)
-        self.priced += bool(costs)
+        for attempt in trial.attempts:
+            self.cost += attempt.cost_usd or 0
+        self.priced += trial.attempts[-1].cost_usd is not None
 
     def draw(self) -> None:
         words = f"{self.passed:,} passed, {text.plural(self.errors, 'error')}"
         if self.cost:
-            projected = self.cost + self.cost / self.priced * (self.total - self.done)
+            projected = self.cost + self.cost / (self.priced or 1) * (self.total - self.done)
             words += f", {text.dollars(self.cost)} of about {text.dollars(projected)}"
         self.bar.set_postfix_str(words, refresh=False)
         self.bar.update(self.done - self.bar.n)

@@ -21,7 +21,7 @@ from evalkit.commands.planning import (
 from evalkit.commands.resuming import case_changes
 from evalkit.errors import EvalkitError
 from evalkit.gates.pairing import rule_changes
-from evalkit.load.case import cases_sha256
+from evalkit.load.case import Case, cases_sha256
 from evalkit.load.code import suite_code
 from evalkit.load.suite import PathArg, Suite
 from evalkit.score.checks import Scorer
@@ -41,6 +41,7 @@ def rescore(
         raise EvalkitError(f"The run's suite is no longer in {old.folder}. Name its folder with --suite.")
     suite = as_suite(suite or old.folder, trials=run.k)
     prove_scorer(suite.config)
+    suite.cases = [_one_copy(case, run.stored) for case in suite.cases]
     cases = [case for case in suite.cases if case.id in run.stored.index]
     held_out = {case.id for case in (*run.cases, *suite.cases) if case.held_out}
     cut = len(run.cases) < old.suite_cases
@@ -95,6 +96,12 @@ def rescore(
             start_run(folder, manifest, cases, **lines)
             write_summaries(rescored := Evaluation(Stored(folder, cases), reveal=run.reveal))
     return rescored
+
+
+def _one_copy(case: Case, stored: Stored) -> Case:
+    """An unchanged case is not kept twice, which matters with a million of them."""
+    at = stored.index.get(case.id)
+    return stored.cases[at] if at is not None and stored.cases[at] == case else case
 
 
 def _judge(run: Evaluation, suite: Suite, name: str, changes: list[Change]) -> JudgeUsed:

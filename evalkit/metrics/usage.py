@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,11 @@ from evalkit.store.folder import Trials
 
 def call_seconds(trial: Trial) -> float | None:
     """The time in calls, retries included and waiting left out."""
-    seconds = [attempt.seconds for attempt in trial.attempts if attempt.seconds is not None]
-    return sum(seconds) if seconds else None
+    total = None
+    for attempt in trial.attempts:
+        if attempt.seconds is not None:
+            total = (total or 0) + attempt.seconds
+    return total
 
 
 def usage(trials: Trials) -> dict[str, Any]:
@@ -26,8 +30,8 @@ def usage(trials: Trials) -> dict[str, Any]:
 
     def total(key: str) -> Any:
         """Unknown, not zero, if any answer left it out."""
-        known = [value for attempt in attempts if (value := getattr(attempt, key)) is not None]
-        if not known or any(getattr(attempt, key) is None for attempt in answered):
+        known = [value for value in map(attrgetter(key), attempts) if value is not None]
+        if not known or None in map(attrgetter(key), answered):
             return None
         return round(math.fsum(known), 10) if key == "cost_usd" else sum(known)
 

@@ -1,17 +1,18 @@
 """The checks on one output. Each stands alone, and None means that it cannot be known."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from evalkit.load.case import Case, selected
 from evalkit.load.config import Config, Never
-from evalkit.load.values import as_list
 from evalkit.score.reading import Output, Reader
 
 Label = str | tuple[str, ...] | None  # a tuple for a `multiple` field; None where there is no valid one
 
 
-class Score(NamedTuple):
+class Score(msgspec.Struct, frozen=True, gc=False):
     passed: bool
     checks: tuple[bool | None, ...]  # as in config.check_names; True where a check does not apply
     labels: tuple[Label, ...]  # of each label field
@@ -25,9 +26,10 @@ class Scorer:
         self.reader = Reader(config, lenient=config.parse == "lenient")
         self.labels = {name: set(field.allowed) for name, field in config.fields("label").items()}
         self.multiple = {name for name, field in config.output.items() if field.multiple}
-        self.others = {name: field for name, field in config.output.items() if field.type != "label"}
+        self.others = {name: field.type for name, field in config.output.items() if field.type != "label"}
         self.required = {name for name, field in config.output.items() if field.required}
-        self.permitted = set(config.output) if config.extra_fields == "forbid" else None
+        self.nullable = {name for name, field in config.output.items() if not field.required or field.type == "quote"}
+        self.forbids_extras = config.extra_fields == "forbid"
         self.quotes = list(config.fields("quote"))
         self.confidence = next(iter(config.fields("confidence")), "")
         self.abstain_field = config.abstain_field
@@ -44,11 +46,13 @@ class Scorer:
         """`whole` is false for an output that JSON could not hold. `own` is what the user's checks said."""
         case, given = self.cases[index], self.reader.read(output)
         values = {} if given is None else self._after_threshold(given)
-        labels = {name: self._label(name, values.get(name)) for name in self.labels}
+        labels = self._labels(values)
         abstained = None
         if self.abstain_field and labels[self.abstain_field] is not None:
             abstained = values[self.abstain_field] == self.abstentions[self.abstain_field]
-        checks: list[bool | None] = [given is not None and whole and self._shape(given)]
+        checks: list[bool | None] = [
+            given is not None and whole and self._shape(given, labels if values is given else self._labels(given))
+        ]
         if self.quotes:
             checks.append(given is not None and self._evidence(case, values, abstained))
         checks.append(self._label_match(case, labels))
@@ -67,29 +71,38 @@ class Scorer:
             return values | self.abstentions | dict.fromkeys(self.quotes)
         return values
 
-    def _label(self, name: str, value: Any) -> Label:
-        allowed = self.labels[name]
-        if name not in self.multiple:
-            return value if isinstance(value, str) and value in allowed else None
-        if not isinstance(value, list) or not all(isinstance(v, str) and v in allowed for v in value):
+    def _labels(self, values: Output) -> dict[str, Label]:
+        labels: dict[str, Label] = {}
+        for name, allowed in self.labels.items():
+            value = values.get(name)
+            if name in self.multiple:
+                labels[name] = self._label_set(name, value)
+            else:
+                labels[name] = value if isinstance(value, str) and value in allowed else None
+        return labels
+
+    def _label_set(self, name: str, value: Any) -> Label:
+        if not isinstance(value, list) or not all(isinstance(v, str) and v in self.labels[name] for v in value):
             return None
         if len(value) > 1 and self.config.output[name].abstain in value:
             return None
         return tuple(sorted(set(value)))
 
-    def _shape(self, values: Output) -> bool:
-        if not self.required <= values.keys() or (self.permitted and not values.keys() <= self.permitted):
-            return False
+    def _shape(self, values: Output, labels: dict[str, Label]) -> bool:
+        for name in self.required:
+            if name not in values:
+                return False
         for name, value in values.items():
-            if value is None and name not in self.required:
+            if name in labels:
+                fits = labels[name] is not None
+            elif kind := self.others.get(name):
+                fits = is_confidence(value) if kind == "confidence" else isinstance(value, str)
+            elif self.forbids_extras:
+                return False
+            else:
                 continue
-            if name in self.labels:
-                if self._label(name, value) is None:
-                    return False
-            elif field := self.others.get(name):
-                fits = is_confidence(value) if field.type == "confidence" else isinstance(value, str)
-                if not fits and not (value is None and field.type == "quote"):
-                    return False
+            if not fits and not (value is None and name in self.nullable):
+                return False
         return True
 
     def _evidence(self, case: Case, values: Output, abstained: bool | None) -> bool:
@@ -107,7 +120,7 @@ class Scorer:
             if name in self.multiple:
                 if labels[name] != tuple(reference):
                     return False
-            elif labels[name] not in as_list(reference):
+            elif labels[name] != reference and (isinstance(reference, str) or labels[name] not in reference):
                 return False
         return True
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 from re import sub
+from sys import intern
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -100,6 +101,7 @@ class Stored:
         for number, trial in enumerate(read_lines(self.folder / "trials.jsonl", Trial)):
             position = self.position(trial)
             trial.unfinished |= number < sources[trial.candidate].since
+            trial.candidate, trial.id = intern(trial.candidate), self.cases[position // self.k].id  # one copy of each
             found[trial.candidate].add(position, trial)
         return found
 
