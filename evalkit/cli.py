@@ -96,7 +96,6 @@ def run(
         baseline=baseline,
         reveal=reveal,
     )
-    console.stop_if_interrupted()
     _conclude(inside(done), json, no_report, no_tickets, gate, require_perfect)
 
 
@@ -187,6 +186,21 @@ def audit(suite: SuiteFolder, json: Json = False, reveal: Reveal = False) -> Non
     findings = audit(suite, reveal=reveal).to_dict("records")
     lines = [text.one_line(f"{finding['level']}: {finding['message']}") for finding in findings]
     console.emit(as_json(findings) if json else "\n".join(lines) or "Nothing found.")
+
+
+@app.command()
+def explore(
+    run: Annotated[Path | None, Argument(metavar="[RUN]", help="Default: the latest run under outputs/.")] = None,
+    reveal: Annotated[bool, Option("--reveal", help="Show held-out cases, and allow edits to them.")] = False,
+    port: Annotated[int | None, Option(metavar="N", min=0, max=65535, help="JupyterLab's port.")] = None,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    allow_root: Annotated[bool, Option("--allow-root", help="Let JupyterLab run as root, as in a container.")] = False,
+) -> None:
+    """Open the explore notebook in JupyterLab, to read a run's tickets and correct its cases."""
+    from evalkit.commands.exploring import explore
+
+    options = ["--no-browser"] * no_browser + ["--allow-root"] * allow_root + [f"--port={port}"] * (port is not None)
+    explore(run, reveal, options)
 
 
 @app.command("import")

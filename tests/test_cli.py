@@ -3,10 +3,14 @@
 import json
 import os
 import re
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
 from small_suites import command, numbered, run, scripted, write, wrong_on
+
+import evalkit
 
 CODE = {
     "mine": """
@@ -172,3 +176,17 @@ def test_hostile_text_stays_text_in_progress_and_in_a_refusal(suite):
     shown += command("run", suite, "--no-report", code=2).stderr
     assert r"\x07\x9b2J" in shown and "is not one of" in shown
     assert shown.replace("\n", "").isprintable()
+
+
+def test_an_interrupt_stops_a_script_without_a_traceback(tmp_path):
+    script = (
+        "import _thread, time, evalkit\n"
+        "from evalkit import show\n"
+        "def stop(ticket):\n    _thread.interrupt_main()\n    time.sleep(60)\n"
+        "evalkit.run(show.example('tickets'), candidates=[stop], out='run')\n"
+        "print('the next paid run')\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (130, "")
+    assert "resume=True" in done.stderr and "Traceback" not in done.stderr
+    assert not evalkit.load_run(tmp_path / "run").summary()["complete"]

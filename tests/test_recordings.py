@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+import evalkit
 from evalkit.errors import EvalkitError
 from evalkit.load import limits
 from evalkit.load.recordings import read_recording
@@ -92,3 +93,12 @@ def test_a_recording_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(limits, "TRIALS_PER_RUN", 100)
     with pytest.raises(EvalkitError, match="limit of 100 trials"):
         read("csv", "id,category\n" + "1,bug\n" * 200)
+
+
+def test_answers_to_rows_that_wait_for_a_label_are_not_surplus(tmp_path):
+    (tmp_path / "suite.toml").write_text('[output.label]\n[candidates.production]\nrecorded = "production.csv"\n')
+    (tmp_path / "cases.jsonl").write_text('{"id": "a", "ticket": "Hello", "label": "x"}\n')
+    (tmp_path / "unlabelled.jsonl").write_text('{"id": "b", "input": "Hi"}\n')
+    (tmp_path / "production.csv").write_text("id,label\na,x\nb,x\nc,x\n")
+    (warning,) = evalkit.run(tmp_path, out=tmp_path / "run", quiet=True).summary()["warnings"]
+    assert "1 surplus row" in warning and "(ids c)" in warning

@@ -12,7 +12,7 @@ from evalkit.classify.work import Caller, Outcome, Work, failed
 from evalkit.classify.workers import call_function
 from evalkit.load.code import Function, file_sha256, function_sha256, import_function, spec_sha256
 from evalkit.load.config import Candidate
-from evalkit.load.recordings import Recorded, read_recording
+from evalkit.load.recordings import Recorded, read_recording, waiting_ids
 from evalkit.load.suite import Suite
 from evalkit.load.tables import read_text
 from evalkit.load.values import sha256
@@ -77,7 +77,7 @@ def _model(suite: Suite, config: Candidate) -> Ready:
 
 def _recording(suite: Suite, config: Candidate, name: str) -> Ready:
     rows, k = read_recording(suite, name), suite.config.trials
-    ids = {case.id for case in suite.cases}
+    ids = {case.id for case in suite.cases} | waiting_ids(suite)
     surplus = {id: extra for id, found in rows.items() if (extra := len(found) - k * (id in ids)) > 0}
     ready = Ready(config, sha256(rows), partial(_replay, name, rows))
     if surplus:

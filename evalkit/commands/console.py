@@ -21,11 +21,6 @@ def emit(result: str) -> None:
     _results.append(result.rstrip("\n") + "\n")
 
 
-def stop_if_interrupted() -> None:
-    if _signals:
-        raise KeyboardInterrupt
-
-
 def _interrupt(number: int, _: object) -> None:
     _signals.append(number)
     raise KeyboardInterrupt

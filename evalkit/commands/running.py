@@ -11,6 +11,7 @@ from evalkit.analyse.evaluation import Evaluation
 from evalkit.commands.calling import Calls
 from evalkit.commands.derived import remove_derived, write_summaries
 from evalkit.commands.planning import Candidates, as_baseline, as_suite, make_plan, provenance
+from evalkit.commands.progress import in_notebook
 from evalkit.commands.resuming import continued, own_candidates
 from evalkit.errors import EvalkitError
 from evalkit.load.code import suite_code
@@ -23,6 +24,13 @@ from evalkit.store.files import write_json
 from evalkit.store.folder import Stored, locked, new_folder, refuse_overwriting, start_run
 
 _QUICK_TO_SCORE = 50_000  # trials; a stopped run with more is summarised when it is next opened
+
+
+class Interrupted(KeyboardInterrupt, SystemExit):
+    """Stops a script, which would otherwise go on to its next paid run, and prints no traceback."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
 
 
 def run(
@@ -46,8 +54,8 @@ def run(
     """Call each candidate on each case `trials` times, saving every trial as it ends.
 
     `candidates` takes names from the suite, "module:function", functions, or a dict of names to those. The
-    other options are those of `evalkit run`. An interrupt returns the run as far as it got, marked
-    incomplete. `Run.report()` writes the HTML report.
+    other options are those of `evalkit run`. An interrupt saves the run as far as it got; a notebook then
+    gets that run, and a script a KeyboardInterrupt. `Run.report()` writes the HTML report.
     """
     options = {
         "candidates": {"--": {"concurrency": concurrency}},
@@ -113,4 +121,6 @@ def run(
             if isinstance(stop, EvalkitError):
                 raise EvalkitError(f"{stop}\n{saved}") from None
             text.say(f"Interrupted. {saved}")
+            if not in_notebook():
+                raise Interrupted(130) from None
             return Run(evaluation())

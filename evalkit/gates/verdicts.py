@@ -9,7 +9,7 @@ import numpy as np
 from evalkit import text
 from evalkit.gates.pairing import Pairing
 from evalkit.load.case import describe_where, selected
-from evalkit.load.config import Gate
+from evalkit.load.config import CLEARS, Gate
 from evalkit.load.validation import PASS_J
 from evalkit.metrics.judges import corrected
 from evalkit.metrics.rates import Metric, Numbers, cases_needed, paired, pass_j_by_case, rate
@@ -17,7 +17,6 @@ from evalkit.metrics.tallies import Metrics
 from evalkit.score.scores import Scores
 from evalkit.store.calibration import JudgeCalibration
 
-_CLEARS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 _WORST_FIRST = ("fail", "inconclusive", "pass")
 Figure = Callable[[float], Metric]  # of the scale: how many times as many cases
 
@@ -46,7 +45,7 @@ def describe(gate: Gate) -> str:
 
 def _clears(gate: Gate, figure: Metric) -> str:
     ((kind, bar),) = gate.bars.items()
-    test, bar = (operator.ge, -bar) if kind == "max_drop" else (_CLEARS[kind], bar)
+    test, bar = (operator.ge, -bar) if kind == "max_drop" else (CLEARS[kind], bar)
     ends = {test(figure[end], bar) for end in (("low", "high") if gate.confident else ("value",))}
     return "inconclusive" if len(ends) > 1 else "pass" if True in ends else "fail"
 

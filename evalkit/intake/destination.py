@@ -14,7 +14,7 @@ from evalkit.load.case import ticket_text
 from evalkit.load.cases import case_rows, read_cases
 from evalkit.load.config import Config, OutputField
 from evalkit.load.layout import known_columns
-from evalkit.load.recordings import read_recording
+from evalkit.load.recordings import WAITING, read_recording
 from evalkit.load.suite import Suite, resolve
 from evalkit.load.tables import JSON_LINES, TABLES, read_rows, reading
 from evalkit.load.validation import read_config
@@ -22,7 +22,6 @@ from evalkit.load.values import as_text, fold
 from evalkit.store.files import write_atomically, writing
 from evalkit.text import listing
 
-WAITING = "unlabelled.jsonl"
 PRODUCTION = "production"
 Record = dict[str, Any]
 _NEW_SUITE = """\

@@ -238,8 +238,6 @@ class _Plan:
             return
         config, recording = self.suite.config, self.suite.recording
         yield f"Recorded {plural(len(self.answers), 'answer')} of the candidate {PRODUCTION} in {recording}."
-        if self.waiting:
-            yield "A run calls the answers to unlabelled rows surplus. They count once the rows are labelled."
         if changed := self.tally["answered otherwise"]:
             yield (
                 f"Kept {plural(changed, 'earlier answer')} where this export differs. To replace all, "

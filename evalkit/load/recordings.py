@@ -14,6 +14,8 @@ from evalkit.load.tables import TABLES, find_column, holds_more, read_rows
 from evalkit.load.values import as_flag, as_text, fold, is_blank
 from evalkit.text import listing
 
+WAITING = "unlabelled.jsonl"  # beside the cases: imported rows that have no label yet
+
 
 class Recorded(NamedTuple):
     output: Any
@@ -50,6 +52,11 @@ def read_recording(suite: Suite, name: str) -> dict[str, list[Recorded]]:
     if not rows:
         raise EvalkitError(f"{path.name} has no rows. Record the outputs again, or remove its candidate.")
     return {id: [row for _, row in sorted(found, key=lambda pair: pair[0])] for id, found in rows.items()}
+
+
+def waiting_ids(suite: Suite) -> set[str]:
+    path = suite.path(suite.config.cases).with_name(WAITING)
+    return {as_text(row.get("id")) for _, row in read_rows(path, ())} if path.exists() else set()
 
 
 def _layout(

@@ -44,7 +44,8 @@ def verdict(run: Run, *, tickets: bool = True) -> View:
     names = sorted(page.results, key=lambda name: not page.results[name]["gate"])
     shown = [(name, *banner) for name, banner in zip(names, banners, strict=True)]
     parts += [
-        tag(f"div.banner.{result}{'' if page.results[n]['gate'] else '.minor'}", words) for n, result, words in shown
+        tag(f"div.banner.{result}{'' if n in (page.run.gated or names) else '.minor'}", words)
+        for n, result, words in shown
     ]
     parts += [cautions, [_baseline(page, name) for name in names]]
     for name in names:
@@ -57,7 +58,7 @@ def verdict(run: Run, *, tickets: bool = True) -> View:
 def _gates(page: Page, name: str) -> Markup:
     def why(gate: Summary) -> Any:
         held_out = f"{gate['blocking_held_out']:,} held out" if gate["blocking_held_out"] else ""
-        blockers = [case_links(gate["blocking"], 4), " and " * bool(gate["blocking"] and held_out), held_out]
+        blockers = [case_links(gate["blocking"], 3), " and " * bool(gate["blocking"] and held_out), held_out]
         plain = gate["reason"] in ("it meets the bar", "it misses the bar")
         return [None if plain else tag("div", gate["reason"][0].upper() + gate["reason"][1:] + "."), blockers]
 

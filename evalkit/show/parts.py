@@ -97,7 +97,14 @@ def reference(case: Case, multiple: set[str]) -> str:
 
 def case_name(case: Case) -> Markup:
     flags = [[" ", tag(f"span.flag.{flag}", flag.replace("_", " "))] for flag in FLAGS if getattr(case, flag)]
-    return joined([markup.case_link(case.id), flags, " ", tag("small", case.group) if case.group else None])
+    return joined(
+        [
+            tag("span.figure", markup.case_link(case.id), flags[:1]),
+            flags[1:],
+            " ",
+            tag("small", case.group) if case.group else None,
+        ]
+    )
 
 
 def raw(run: Evaluation, name: str, position: int) -> Markup:
