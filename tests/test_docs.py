@@ -1,0 +1,36 @@
+"""The manual can be followed to the letter."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_first_suite_works_as_written(tmp_path):
+    page, said = (ROOT / "docs" / "first-suite.md").read_text(encoding="utf-8"), ""
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for file, block in re.findall(r"(?:Save this as `(\S+)`:\n\n)?```\w+\n(.*?)```", page, re.DOTALL):
+        if file:
+            (tmp_path / file).write_text(block, encoding="utf-8")
+        else:
+            said += subprocess.check_output(["sh", "-ec", block], cwd=tmp_path, env=os.environ | path, text=True)
+    assert "25 points" in said and "9/12" in said
+    assert json.loads((tmp_path / "demo" / "baseline.json").read_text())["cases"]["104"]["passes"] == 0
+    assert len(list((tmp_path / "demo" / "notebooks").glob("*.ipynb"))) == 6
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
