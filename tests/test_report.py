@@ -229,3 +229,11 @@ def test_the_report_ignores_another_python3_kernel(tickets, tmp_path, monkeypatc
     (tmp_path / "pandas.py").write_text("raise RuntimeError('not pandas')")
     monkeypatch.chdir(tmp_path)
     assert "8/10" in tickets[0].report().read_text(encoding="utf-8")
+
+
+def test_a_gate_missed_by_less_than_the_rounding_says_so(tmp_path):
+    (tmp_path / "suite.toml").write_text('[output.label]\n[gates.most]\nmetric = "passed"\nat_least = 0.9\n')
+    rows = [{"ticket": f"t{n}", "label": "a" if n < 179 else "b"} for n in range(200)]
+    (tmp_path / "cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    run = evalkit.run(tmp_path, candidates={"a": lambda _: "a"}, out=tmp_path / "run", quiet=True)
+    assert "179/200 · 90% (84–93) Before rounding, at 89.5%, it misses the bar." in words(show.verdict(run))

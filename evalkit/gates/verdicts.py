@@ -54,6 +54,9 @@ def _decide(gate: Gate, figure: Figure, cases: int) -> Outcome:
     result = _clears(gate, figure(1))
     if result != "inconclusive":
         subject = "its whole interval" if gate.confident else "it"
+        value, (bar,) = abs(figure(1)["value"]), gate.bars.values()
+        if not gate.confident and value != bar and abs(float(text.points(value)) - bar * 100) < 0.51:
+            subject = f"before rounding, at {text.exact_percent(round(value, 6))}, it"
         return Outcome(result, f"{subject} {'meets' if result == 'pass' else 'misses'} the bar")
     needed = cases_needed(cases, lambda scale: _clears(gate, figure(scale)) != "inconclusive")
     more = None if needed is None else needed - cases

@@ -62,6 +62,7 @@ def suspect_labels(run: Run, *, tickets: bool = True) -> View | None:
     ]
     note = f"The reference, not the candidate, may be what is wrong in {text.plural(len(found), 'case')}. "
     note += "Judge each by the policy: candidates can agree and be wrong."
+    note += f" The likeliest {len(rows)} are listed." * (len(rows) < len(found))
     header = ["Case", *["Ticket"] * tickets, "Reference", "Suggested", "Why"]
     return view(tag("p", note), table(header, rows, "stack.wide", most=5))
 

@@ -68,9 +68,7 @@ def confusions(run: Run) -> View | None:
         if not (mistakes := found.mistakes()):
             return None
         truth, answer, count = mistakes[0]
-        finding = tag(
-            "p", f"Commonest mistake: {field} {truth} came back as {answer}, in {text.plural(count, 'trial')}."
-        )
+        finding = tag("p", f"Commonest in {field}: “{truth}” came back as “{answer}” in {text.plural(count, 'trial')}.")
         if len(found.labels) <= _MATRIX_LABELS:
             return tag("div", finding, _matrix(found))
         rows = [[t, a, f"{n:,}", case_links(found.ids[t, a], 4)] for t, a, n in mistakes[:10]]

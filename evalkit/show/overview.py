@@ -90,7 +90,7 @@ def _causes(page: Page, name: str) -> Markup | None:
     left, causes = ~scores.passed, []
     for cause, found in faults.items():
         if count := int((left & found).sum()):
-            causes.append(f"{count:,} {cause}")
+            causes.append(f"{count:,} {cause}" if count < (~scores.passed).sum() or count == 1 else f"all {cause}")
         left = left & ~found
     failed = text.plural(int((~scores.passed).sum()), "trial")
     return tag("p", page.who(name), f" did not pass {failed}: {', '.join(causes)}.") if causes else None

@@ -49,9 +49,14 @@ class Page:
         return markup.table(["Candidate", *columns], rows)
 
     def each(self, section: Callable[[str], Any]) -> Markup:
-        """A section for each candidate; with several, only the first is unfolded."""
+        """A section for each candidate; with more than two, only the first is unfolded."""
         found = [(name, content) for name in self.ranked if (content := section(name))]
-        return joined(markup.fold(self.who(name), content, opened=i == 0) for i, (name, content) in enumerate(found))
+        if len(self.results) == 1:
+            return joined(content for _, content in found)
+        return joined(
+            markup.fold(self.who(name), content, opened=i == 0 or len(found) == 2)
+            for i, (name, content) in enumerate(found)
+        )
 
     def answers(self, name: str, index: int, *, failed_only: bool = False) -> Markup:
         """What a candidate said to one case, with equal answers counted together."""
