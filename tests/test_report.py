@@ -136,7 +136,7 @@ def test_a_run_stopped_before_any_trial_still_has_every_view(tmp_path):
     for name in ("trials", "verdicts"):
         (run.folder / f"{name}.jsonl").write_text("")
     said = words(evalkit.load_run(run.folder).report().read_text(encoding="utf-8"))
-    assert "The run is incomplete, so it can pass no gate" in said and "180 never made" in said
+    assert "The run is incomplete, so it can pass no gate" in said and "180 trials: all never made" in said
 
 
 def test_a_model_s_usage_and_failures_are_told_apart(tmp_path):
