@@ -7,17 +7,19 @@ from evalkit.errors import EvalkitError
 from evalkit.version import __version__
 
 if TYPE_CHECKING:
+    from evalkit.analyse.audit import audit
     from evalkit.classify.trial import Result
     from evalkit.commands.running import run
     from evalkit.comparison import compare
     from evalkit.load.suite import load_suite
     from evalkit.results import load_run
 
-__all__ = ["EvalkitError", "Result", "__version__", "compare", "load_run", "load_suite", "run"]
+__all__ = ["EvalkitError", "Result", "__version__", "audit", "compare", "load_run", "load_suite", "run"]
 
 # Imported on first use, so that a worker process or `evalkit --help` starts at once.
 _HOMES = {
     "Result": "classify.trial",
+    "audit": "analyse.audit",
     "compare": "comparison",
     "load_run": "results",
     "load_suite": "load.suite",

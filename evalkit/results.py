@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,9 @@ from evalkit.store.folder import Stored
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from evalkit.explore.edits import Answer, Edit, Editor
+    from evalkit.explore.workbench import Workbench
 
 
 class Run:
@@ -78,6 +82,58 @@ class Run:
         from evalkit.commands.rescoring import rescore
 
         return Run(rescore(self._evaluation, suite, out=out, baseline=baseline))
+
+    @cached_property
+    def _editor(self) -> Editor:
+        from evalkit.explore.edits import Editor
+
+        return Editor(self._evaluation)
+
+    def edit(
+        self, id: str, *, expected: Answer | None = None, critical: bool | None = None, why: str, who: str | None = None
+    ) -> Edit:
+        """Correct a case's reference or mark it critical in the suite's file, log that, and re-score.
+
+        `expected` is a label, a list or a dict by field; fields left out stay. This run stays as it was.
+        """
+        return self._editor.edit(id, expected, critical, why, who)
+
+    def waiting(self) -> pd.DataFrame:
+        """The imported rows that have no label yet."""
+        return self._editor.waiting()
+
+    def label(self, id: str, expected: Answer, *, why: str = "It had no label.", who: str | None = None) -> Edit:
+        """Turn a waiting row into a case."""
+        return self._editor.label(id, expected, why, who)
+
+    def add_regression(
+        self,
+        ticket: str | dict[str, str],
+        expected: Answer,
+        *,
+        why: str,
+        who: str | None = None,
+        predicted: Answer | None = None,
+        names: Sequence[str] = (),
+        critical: bool = False,
+    ) -> Edit:
+        """Add a misrouted ticket as a `reg-` case, without its personal data and the people in `names`.
+
+        `predicted` is what production answered, for a suite with that recorded candidate.
+        """
+        return self._editor.add_regression(ticket, expected, predicted, names, critical, why, who)
+
+    def try_ticket(self, ticket: str | dict[str, str], candidate: str | None = None) -> pd.DataFrame:
+        """Call one of the suite's candidates, or each of this run's, once on a ticket. Nothing is stored."""
+        from evalkit.explore.trying import try_ticket
+
+        return try_ticket(self._evaluation, ticket, candidate)
+
+    def explore(self) -> Workbench:
+        """Notebook widgets to filter, read and edit the cases."""
+        from evalkit.explore.workbench import Workbench
+
+        return Workbench(self)
 
     def report(self, *, tickets: bool = True) -> Path:
         """Write report.html, and return its path. `tickets=False` leaves out all ticket and output text."""

@@ -16,6 +16,7 @@ import pandas as pd
 from evalkit.analyse.duplicates import words
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.thresholds import confidences, scored_at
+from evalkit.analyse.weak_slices import word_index
 from evalkit.load.values import as_list
 from evalkit.metrics.rates import Numbers
 from evalkit.score.checks import Label
@@ -81,7 +82,7 @@ def suspect_labels(run: Evaluation) -> pd.DataFrame:
         ]
         doubts += _doubts(name, witnesses[name], accepted[name])
     doubts.sort(key=lambda doubt: -doubt.verdict(len(answers))[0])
-    index = Index([case.ticket for case in cases] if doubts else [])
+    index = Index([case.ticket for case in cases], word_index(run) if doubts else {})
     for doubt in doubts[:_SEARCHES]:
         labels = accepted[doubt.field]
         doubt.similar = [(i, likeness, labels[i]) for i, likeness in index.nearest(doubt.case) if labels[i]]
@@ -151,13 +152,8 @@ def _why(doubt: Doubt, label: Label, backers: list[Witness], witnesses: list[Wit
 class Index:
     """Finds a ticket's nearest others, by the cosine of their words weighted by rarity (TF-IDF)."""
 
-    def __init__(self, tickets: list[str]) -> None:
-        self.tickets = tickets
-        having: dict[str, list[int]] = defaultdict(list)
-        for i, ticket in enumerate(tickets):
-            for word in dict.fromkeys(words(ticket)):
-                having[word].append(i)
-        self.having = {word: np.array(members) for word, members in having.items()}
+    def __init__(self, tickets: list[str], having: dict[str, Numbers]) -> None:
+        self.tickets, self.having = tickets, having
         self.weights = {word: math.log((len(tickets) + 1) / len(members)) ** 2 for word, members in having.items()}
         squares = np.full(len(tickets), 1e-12)
         for word, members in self.having.items():

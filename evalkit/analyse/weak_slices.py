@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from evalkit.analyse.duplicates import words
 from evalkit.analyse.evaluation import Evaluation
-from evalkit.load.case import FLAGS, Case
+from evalkit.load.case import FLAGS
 from evalkit.load.values import as_list, as_text, fold
 from evalkit.metrics.rates import Numbers
 from evalkit.text import clip
@@ -24,6 +25,7 @@ _COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("value", "low", "high", "rest", "q_value"), float),
     **dict.fromkeys(("examples", "same_cases"), object),
 }
+_word_indexes: WeakKeyDictionary[Evaluation, dict[str, Numbers]] = WeakKeyDictionary()
 
 
 class Slice(NamedTuple):
@@ -35,7 +37,7 @@ class Slice(NamedTuple):
 def weak_slices(run: Evaluation, candidate: str | None = None) -> pd.DataFrame:
     passes = {name: run.rates[name].passes[run.shown] for name in run.named(candidate)}
     uneven = [name for name, counts in passes.items() if len(counts) and np.ptp(counts)]
-    slices = _slices([run.cases[i] for i in run.shown.tolist()]) if uneven else []
+    slices = _distinct_slices(run) if uneven else []
     level, rows = min(LEVEL, RUN_LEVEL / len(run.candidates)), []
     for name in uneven:
         own = passes[name]
@@ -52,19 +54,30 @@ def weak_slices(run: Evaluation, candidate: str | None = None) -> pd.DataFrame:
     return table.sort_values("q_value", kind="stable", ignore_index=True)
 
 
-def _slices(cases: list[Case]) -> list[Slice]:
+def word_index(run: Evaluation) -> dict[str, Numbers]:
+    """For each word, the positions among the shown cases of those that have it."""
+    if run not in _word_indexes:
+        having: dict[str, list[int]] = defaultdict(list)
+        for position, i in enumerate(run.shown.tolist()):
+            for word in dict.fromkeys(words(run.cases[i].ticket)):
+                having[word].append(position)
+        _word_indexes[run] = {word: np.array(members) for word, members in having.items()}
+    return _word_indexes[run]
+
+
+def _distinct_slices(run: Evaluation) -> list[Slice]:
     distinct: dict[bytes, Slice] = {}
-    for kind, name, found in _every_slice(cases):
-        if _SMALLEST <= len(found) < len(cases):
+    for kind, name, found in every_slice(run):
+        if _SMALLEST <= len(found) < len(run.shown):
             members = np.array(found)
             distinct.setdefault(members.tobytes(), Slice(kind, [], members)).names.append(name)
     return list(distinct.values())
 
 
-def _every_slice(cases: list[Case]) -> Iterator[tuple[str, str, Any]]:
+def every_slice(run: Evaluation) -> Iterator[tuple[str, str, Any]]:
     """Made without a look at the results. Of two with the same cases, the earlier gives its name."""
     keys: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    having: dict[str, list[int]] = defaultdict(list)
+    cases = [run.cases[i] for i in run.shown.tolist()]
     for i, case in enumerate(cases):
         facts = [
             ("group", "group", case.group),
@@ -75,8 +88,6 @@ def _every_slice(cases: list[Case]) -> Iterator[tuple[str, str, Any]]:
         for kind, key, values in facts:
             for value in as_list(values):
                 keys[kind, key][as_text(value)].append(i)
-        for word in dict.fromkeys(words(case.ticket)):
-            having[word].append(i)
     for (kind, key), spellings in keys.items():
         alike: dict[str, tuple[str, set[int]]] = {}
         for value, members in spellings.items():
@@ -91,7 +102,7 @@ def _every_slice(cases: list[Case]) -> Iterator[tuple[str, str, Any]]:
                 yield from ((kind, f"{key} {end}", members) for end, members in _ends(numbers))
     for end, members in _ends(np.array([len(case.ticket) for case in cases], float)):
         yield "length", f"length {end} characters", members
-    yield from (("word", f'word "{clip(word, 80)}"', members) for word, members in having.items())
+    yield from (("word", f'word "{clip(word, 80)}"', members) for word, members in word_index(run).items())
 
 
 def _ends(numbers: Numbers) -> Iterator[tuple[str, Any]]:
