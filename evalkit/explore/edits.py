@@ -26,8 +26,8 @@ from evalkit.intake.destination import PRODUCTION, Destination, Record
 from evalkit.intake.personal import redact
 from evalkit.load.case import Expected, cases_sha256, ticket_text
 from evalkit.load.layout import Layout
-from evalkit.load.references import References, spell
 from evalkit.load.recordings import WAITING
+from evalkit.load.references import References, spell
 from evalkit.load.suite import Suite
 from evalkit.load.values import as_flag, as_text, fold, sha256
 from evalkit.results import Run, inside
