@@ -10,7 +10,7 @@ report: $(READY)
 
 # nbval needs a notebook's cells to stay in one worker.
 test: $(READY)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 tour: $(READY)
 	$(BIN)/jupyter lab notebooks/tour.ipynb

@@ -22,3 +22,8 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=found)
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest file starts first, so that the others run beside it."""
+    items.sort(key=lambda item: item.path.name != "test_live_model.py")

@@ -43,6 +43,8 @@ def shipped_suite(folder, port, model=MODEL):
     path = shutil.copytree(TICKETS, folder) / "suite.toml"
     shipped = path.read_text()
     assert "127.0.0.1:8000/" in shipped
+    # This model rambles to its limit, and a right answer fits in a third of it.
+    shipped = shipped.replace("max_tokens = 80", "max_tokens = 24")
     path.write_text(shipped.replace("127.0.0.1:8000/", f"127.0.0.1:{port}/").replace(MODEL, model))
     return folder
 
@@ -54,7 +56,7 @@ def test_every_trial_completes_with_real_token_counts(port, tmp_path):
     assert result["metrics"]["completed"]["count"] == result["metrics"]["completed"]["of"] == len(found) == 30
     assert result["model"].startswith(MODEL)
     answers = {(line["id"], line["trial"]): line["attempts"][-1] for line in found}
-    assert all(0 < answer["output_tokens"] <= 80 for answer in answers.values())
+    assert all(0 < answer["output_tokens"] <= 24 for answer in answers.values())
     # The same ticket always has the same length, and different ones do not.
     lengths = {(id, answer["input_tokens"]) for (id, _), answer in answers.items()}
     assert len(lengths) == 10 and len({length for _, length in lengths}) > 1
