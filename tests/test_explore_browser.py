@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect, sync_playwright
 
 import evalkit
@@ -56,8 +57,13 @@ def workbench(folder):
         page = browser.new_page(viewport={"width": 1400, "height": 1600})
         page.set_default_timeout(PATIENCE * 1000)
         expect.set_options(timeout=PATIENCE * 1000)
+        idle = page.get_by_text(re.compile(r"\| Idle"))
         page.goto(address)
-        page.get_by_text(re.compile(r"\| Idle")).wait_for()
+        try:
+            idle.wait_for(timeout=30_000)
+        except PlaywrightTimeout:  # on a busy machine the page can miss the kernel's first status
+            page.goto(address)
+            idle.wait_for()
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
         page.locator(".ek-count").wait_for(state="attached")

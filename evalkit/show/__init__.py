@@ -14,7 +14,8 @@ _HOMES = {
     "show.context": "policy provenance limits",
     "show.comparing": "answer moved_cases differences cost_and_latency prompt_diff sides",
     "show.judging": "judge_agreement judge_mistakes",
-    "show.batches": "sweep history over_time",
+    "show.batches": "history over_time",
+    "commands.sweeping": "sweep",
     "shipped_files": "example nearest_suite",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

@@ -101,7 +101,12 @@ def thresholds(run: Run, *, precision: float = 0.9) -> View | None:
         best = max(chosen.values(), key=lambda row: row["coverage"])
         coverage = text.percent(best["coverage"])
         title = f"With {wanted} of its answers right, {best['candidate']} can answer {coverage} of tickets"
-    header = ["Candidate", heading("abstain_below" if page.config.abstain_field else "Threshold", f"for {wanted} precision"), "Coverage", "Precision"]
+    header = [
+        "Candidate",
+        heading("abstain_below" if page.config.abstain_field else "Threshold", f"for {wanted} precision"),
+        "Coverage",
+        "Precision",
+    ]
     warning = "These thresholds were chosen on these very cases, so expect less on new ones. Confirm on held-out cases."
     return view(
         charts.chart(title, 2.9, draw, page.colours),
