@@ -12,8 +12,9 @@ report: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
+# In a container the user may be root.
 tour: $(READY)
-	$(BIN)/jupyter lab notebooks/tour.ipynb
+	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/tour.ipynb
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -80,6 +80,8 @@ def run(
     if gate:
         chosen = [] if resume or retry_errors else planning.choose(loaded.config, candidate).values()
         _refuse_empty_gate(bool(loaded.config.gates), [getattr(c, "gate", True) for c in chosen] or [True])
+    flags = {"--json": json, "--no-report": no_report, "--no-tickets": no_tickets, "--gate": gate}
+    running.FLAGS.set(tuple(flag for flag, given in (flags | {"--require-perfect": require_perfect}).items() if given))
     done = running.run(
         loaded,
         candidates=candidate,

@@ -59,6 +59,11 @@ class Comparison:
         contest = self._contest
         lines = [f"{contest.b.title} against {contest.a.title}: {comparison(contest.summary)}."]
         lines += [f"The two were not tested alike: {change}." for change in contest.summary["changes"]]
+        for option, side in (("-a", contest.a), ("-b", contest.b)):
+            rest = [n for n in side.run.candidates if n not in (contest.a.name, contest.b.name)] if side.run else []
+            lines += [f"Not compared: {text.listing(rest)}. Choose with {option}."] * bool(
+                rest and contest.a.run is not contest.b.run
+            )
         return "\n".join(map(text.one_line, lines))
 
     def _repr_html_(self) -> str:

@@ -11,6 +11,7 @@ import pytest
 from small_suites import command, numbered, run, scripted, write, wrong_on
 
 import evalkit
+from evalkit import show
 
 CODE = {
     "mine": """
@@ -190,3 +191,24 @@ def test_an_interrupt_stops_a_script_without_a_traceback(tmp_path):
     assert (done.returncode, done.stdout) == (130, "")
     assert "resume=True" in done.stderr and "Traceback" not in done.stderr
     assert not evalkit.load_run(tmp_path / "run").summary()["complete"]
+
+
+def test_the_command_that_resumes_keeps_the_flags_that_guard_the_result(tmp_path):
+    (tmp_path / "stop.py").write_text(
+        "import os, time\ndef now(ticket):\n    os.kill(os.getpid(), 2)\n    time.sleep(60)"
+    )
+    flags = ["--no-tickets", "--gate", "--concurrency", "1"]
+    arguments = [sys.executable, "-m", "evalkit", "run", show.example("triage"), "-c", "stop:now", *flags]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 130 and done.stderr.rstrip().endswith(" ".join(flags))
+
+
+def test_the_first_error_of_each_candidate_is_said(tmp_path, capsys):
+    evalkit.run(show.example("tickets"), candidates={"mine": lambda ticket: ticket.lower()}, out=tmp_path / "run")
+    assert "mine, first error, on d1: AttributeError: 'dict' object" in capsys.readouterr().err
+
+
+def test_a_file_is_no_folder_for_a_run(tmp_path):
+    (tmp_path / "export.csv").write_text("kept")
+    with pytest.raises(evalkit.EvalkitError, match="is a file"):
+        evalkit.run(show.example("tickets"), out=tmp_path / "export.csv")

@@ -102,3 +102,11 @@ def test_answers_to_rows_that_wait_for_a_label_are_not_surplus(tmp_path):
     (tmp_path / "production.csv").write_text("id,label\na,x\nb,x\nc,x\n")
     (warning,) = evalkit.run(tmp_path, out=tmp_path / "run", quiet=True).summary()["warnings"]
     assert "1 surplus row" in warning and "(ids c)" in warning
+
+
+def test_a_recording_with_fewer_rows_than_k_says_which_k_fits(tmp_path):
+    (tmp_path / "suite.toml").write_text('[output.label]\n[candidates.production]\nrecorded = "production.csv"\n')
+    (tmp_path / "cases.jsonl").write_text('{"id": "a", "ticket": "Hello", "label": "x"}\n')
+    (tmp_path / "production.csv").write_text("id,label\na,x\n")
+    (warning,) = evalkit.run(tmp_path, trials=3, out=tmp_path / "run", quiet=True).summary()["warnings"]
+    assert "at most 1 row a case" in warning and "-k 1" in warning

@@ -115,6 +115,7 @@ def test_no_tickets_leaves_no_text_in_any_derived_file(hostile):
 
 
 def test_held_out_cases_are_counted_and_shown_only_on_request(hostile):
+    assert "only the 66 open cases of 67" in words(show.confusions(hostile))
     assert "Passed, open cases Passed, held out" in words(show.side_by_side(hostile))
     assert "4 more failed trials on held-out cases cannot be shown" in words(show.failures(hostile))
     revealed = evalkit.load_run(hostile.folder, reveal=True)
@@ -237,3 +238,9 @@ def test_a_gate_missed_by_less_than_the_rounding_says_so(tmp_path):
     (tmp_path / "cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     run = evalkit.run(tmp_path, candidates={"a": lambda _: "a"}, out=tmp_path / "run", quiet=True)
     assert "179/200 · 90% (84–93) Before rounding, at 89.5%, it misses the bar." in words(show.verdict(run))
+
+
+def test_a_label_in_the_wrong_letter_case_is_named(tmp_path):
+    run = example("tickets", tmp_path, candidates={"loud": lambda _: {"label": "BILLING", "evidence": None}})
+    assert '"BILLING" is not a label of label. Did you mean "billing"?' in words(show.failures(run))
+    assert "all with an invalid field or label" in words(show.verdict(run))

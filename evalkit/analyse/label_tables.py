@@ -9,11 +9,11 @@ from evalkit.metrics.labels import references
 from evalkit.metrics.rates import Metric, rate
 from evalkit.score.checks import Label
 
-ERROR, UNREADABLE = "(error)", "(unreadable)"
+ERROR, INVALID = "(error)", "(no valid label)"
 
 
 def label_name(label: Label) -> str:
-    return UNREADABLE if label is None else label if isinstance(label, str) else " + ".join(label) or "(none)"
+    return INVALID if label is None else label if isinstance(label, str) else " + ".join(label) or "(none)"
 
 
 class Confusions:
@@ -39,10 +39,10 @@ class Confusions:
                 self.ids.setdefault((truth, answer), []).append(run.cases[i].id)
                 self._given.setdefault(answer, []).append((count * (answer == truth), count))
         order = {label: i for i, label in enumerate(run.config.output[field].allowed)}
-        used = {*self._asked, *self._given} - {ERROR, UNREADABLE}
+        used = {*self._asked, *self._given} - {ERROR, INVALID}
         self.labels = sorted(used, key=lambda label: (order.get(label, len(order)), label))
         self.references = [label for label in self.labels if label in self._asked]
-        self.answers = self.labels + [other for other in (UNREADABLE, ERROR) if other in self._given]
+        self.answers = self.labels + [other for other in (INVALID, ERROR) if other in self._given]
 
     def recall(self, label: str) -> Metric:
         right = np.array(self._asked.get(label, []))

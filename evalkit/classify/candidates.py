@@ -79,14 +79,19 @@ def _recording(suite: Suite, config: Candidate, name: str) -> Ready:
     rows, k = read_recording(suite, name), suite.config.trials
     ids = {case.id for case in suite.cases} | waiting_ids(suite)
     surplus = {id: extra for id, found in rows.items() if (extra := len(found) - k * (id in ids)) > 0}
-    ready = Ready(config, sha256(rows), partial(_replay, name, rows))
+    warnings = []
     if surplus:
         hidden = {case.id for case in suite.cases if case.held_out}
-        ready.warning = (
+        warnings.append(
             f"{name}: {plural(sum(surplus.values()), 'surplus row')} not used, beyond k = {k} or with no "
             f"case (ids {listing(id for id in surplus if id not in hidden) or 'held out'})."
         )
-    return ready
+    if k > 1 and (most := max(map(len, rows.values()), default=0)) < k:
+        warnings.append(
+            f"{name} has at most {plural(most, 'row')} a case, so at k = {k} the other trials count as errors. "
+            f"To score what it recorded, use -k {most}."
+        )
+    return Ready(config, sha256(rows), partial(_replay, name, rows), warning=" ".join(warnings) or None)
 
 
 def _replay(name: str, rows: dict[str, list[Recorded]], work: Work) -> None:

@@ -39,6 +39,7 @@ class Calls:
             calls = sum(len(owed[name]) for name, ready in called if not ready.config.recorded)
             judged = ", and then a call to each judge for each output" if self.plan.judges else ""
             text.say(f"Making {text.plural(calls, 'call')}{judged}. Saving to {stored.folder}")
+        first_errors: dict[str, Trial] = {}
         with ExitStack() as files:
             trials = files.enter_context(closing(Appender(stored.folder / "trials.jsonl")))
             checks = trials
@@ -51,6 +52,8 @@ class Calls:
                 if checked := self.own_checks.check(scorer, index, trial) if completed else None:
                     checks.append(checked)
                 trials.append(trial)
+                if trial.error and not stored.cases[index].held_out:
+                    first_errors.setdefault(trial.candidate, trial)
                 return completed and score_trial(scorer, index, trial, checked).passed
 
             for name, ready in called:
@@ -58,6 +61,8 @@ class Calls:
                 cases, k = stored.cases, stored.k
                 jobs = (Job(cases[at // k].id, at % k + 1, cases[at // k].input) for at in owed[name])
                 self._call(name, name, ready, jobs, len(owed[name]), partial(save, scorer), stored.config.timeout)
+                if (first := first_errors.get(name)) and not self.quiet:
+                    text.say(text.clip(text.one_line(f"{name}, first error, on {first.id}: {first.error}"), 400))
 
     def make_verdicts(self, stored: Stored) -> None:
         for judge, (suite, ready) in self.plan.judges.items():

@@ -7,7 +7,6 @@ from evalkit.analyse.contest import Contest
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.commands.derived import write_summaries
 from evalkit.commands.notebooks import execute, export
-from evalkit.errors import EvalkitError
 from evalkit.load.suite import PathArg
 from evalkit.store.folder import locked, new_folder
 
@@ -28,8 +27,6 @@ def write_report(run: Evaluation, *, tickets: bool) -> Path:
 
 
 def write_comparison(contest: Contest, out: PathArg | None, *, tickets: bool) -> Path:
-    if out is not None and Path(out).is_file():
-        raise EvalkitError(f"{out} is a file. Name a folder, which will get compare.html.")
     a, b = contest.paths
     names = {"candidate_a": contest.a.name, "candidate_b": contest.b.name}
     notebook = execute("compare", a=a, b=b, **names, margin=contest.margin, reveal=contest.reveal, tickets=tickets)

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ from evalkit.store.files import write_json
 from evalkit.store.folder import Stored, locked, new_folder, refuse_overwriting, start_run
 
 _QUICK_TO_SCORE = 50_000  # trials; a stopped run with more is summarised when it is next opened
+# The command's own flags. Resuming without them could skip a gate, or put tickets into a report.
+FLAGS: ContextVar[tuple[str, ...]] = ContextVar("flags", default=())
 
 
 class Interrupted(KeyboardInterrupt, SystemExit):
@@ -113,7 +116,9 @@ def run(
                 with suppress(EvalkitError):  # the disk may be full
                     write_summaries(evaluation())
             words = ["evalkit", "run", str(suite.folder), "--resume", "--out", str(folder)]
-            words += ["--retry-errors"] * retry_errors + (["--scheduler", scheduler] if scheduler else [])
+            words += ["--retry-errors"] * retry_errors + ["--reveal"] * reveal + list(FLAGS.get())
+            for option, value in (("--scheduler", scheduler), ("--concurrency", concurrency)):
+                words += [option, str(value)] * (value is not None)
             way = shlex.join(words)
             if not all(name in suite.config.candidates or ":" in name for name in plan.candidates):
                 way = f"the same call, with resume=True, out={str(folder)!r}"

@@ -19,6 +19,7 @@ from evalkit.load.suite import PathArg
 from evalkit.load.values import as_text, is_blank
 from evalkit.text import listing, plural
 
+_HELD_AS_BEFORE = "--hold-out applies to new cases only: one that was open may already have been tuned on."
 _REGRESSION = "reg-"
 
 
@@ -63,8 +64,9 @@ def import_file(
         *choice.describe(),
         *export.describe(),
         *labels.unused_maps(),
+        *([_HELD_AS_BEFORE] if hold_out and plan.tally["present"] else []),
         *(
-            f"Labels of {name}: {listing(spellings[name], 25)}."
+            f"Labels of {name}: {listing((quoted(s) if ',' in s else s for s in spellings[name]), 25)}."
             for name in spellings
             if suite.is_new and spellings[name]
         ),

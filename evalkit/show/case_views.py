@@ -61,7 +61,8 @@ def disagreements(run: Run, *, tickets: bool = True) -> View | None:
     passes = np.array([rates.passes[page.run.shown] for rates in page.run.rates.values()])
     if not len(cases := page.run.shown[passes.min(0) != passes.max(0)]):
         return None
-    finding = f"They differ on {len(cases):,} of {text.plural(passes.shape[1], 'case')}."
+    among = text.plural(passes.shape[1], "case" if page.run.is_shown.all() else "open case")
+    finding = f"They differ on {len(cases):,} of {among}."
     if hopeless := int((passes.max(0) == 0).sum()):
         finding += f" On another {hopeless:,}, every candidate always fails."
     return view(tag("p", finding), _listed(page, cases, list(page.results), tickets, "cases.csv"))

@@ -43,7 +43,7 @@ def weak_slices(run: Run, *, tickets: bool = True) -> View | None:
         return [table(["Tickets with", "Passed", "The other cases", "Failing examples"], rows), rest] if rows else None
 
     note = "These go with failure by more than chance, allowing for the number of slices tried. They need not cause it."
-    return view(tag("p", note), page.each(section)) if len(found) else None
+    return view(tag("p", note), page.open_only("These figures count"), page.each(section)) if len(found) else None
 
 
 def suspect_labels(run: Run, *, tickets: bool = True) -> View | None:
@@ -77,10 +77,12 @@ def thresholds(run: Run, *, precision: float = 0.9) -> View | None:
     wanted = text.exact_percent(precision)
 
     def draw(ax: "Axes") -> None:
-        for i, (name, colour) in enumerate(page.colours.items()):
-            if name in curves:
-                curve = curves[name].iloc[:: -(-len(curves[name]) // 500)]
-                ax.plot(curve["coverage"], 1 - curve["precision"], color=colour, lw=1.4)
+        for i, (name, curve) in enumerate(curves.items()):
+            colour, steps = page.colours[name], curve.drop_duplicates("answered")
+            steps = steps.iloc[:: -(-len(steps) // 500)]
+            # A line between a few confidences would promise thresholds that do not exist.
+            style = "-" if len(steps) > 20 else charts.MARKERS[i % 8]
+            ax.plot(steps["coverage"], 1 - steps["precision"], style, color=colour, lw=1.4, mfc="white", clip_on=False)
             if row := chosen.get(name):
                 right = _share(page, row["answered_right"], row["answered"])
                 ax.plot(row["coverage"], 1 - row["precision"], charts.MARKERS[i % 8], color=colour)
@@ -109,7 +111,8 @@ def thresholds(run: Run, *, precision: float = 0.9) -> View | None:
     ]
     warning = "These thresholds were chosen on these very cases, so expect less on new ones. Confirm on held-out cases."
     return view(
-        charts.chart(title, 2.9, draw, page.colours),
+        page.open_only("These figures count"),
+        charts.chart(title, 2.9, draw, {name: page.colours[name] for name in curves}),
         table(header, map(cells, curves)),
         tag("div.banner.caution", warning) if chosen else None,
     )

@@ -55,8 +55,9 @@ def labels(run: Run) -> View | None:
         ]
         for field in _fields(page)
     ]
-    key = "1 is perfect; for MCC and kappa 0 is chance. Errors count as wrong. Only cases with one reference count."
-    return view(parts, tag("small", key)) if parts else None
+    key = "1 is perfect; for MCC and kappa 0 is chance. Only cases with one reference count. Errors and invalid labels "
+    key += "form one more class, with an F1 of 0, so even one of them lowers macro F1."
+    return view(page.open_only("Recall and precision count"), parts, tag("small", key)) if parts else None
 
 
 def confusions(run: Run) -> View | None:
@@ -81,7 +82,7 @@ def confusions(run: Run) -> View | None:
 
     fields = _fields(page)
     sections = page.each(section)
-    return view(sections) if sections else None
+    return view(page.open_only("These figures count"), sections) if sections else None
 
 
 def _matrix(found: Confusions) -> Markup:

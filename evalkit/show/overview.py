@@ -84,7 +84,11 @@ def _causes(page: Page, name: str) -> Markup | None:
     """Each failed trial under the first thing that went wrong with it."""
     scores = page.run.scores[name]
     faults = {"never made": ~scores.made, "with an error": ~scores.completed, "unreadable": ~scores.readable}
-    words = {"shape": "malformed", "label_match": "with a wrong label", "evidence": "without a true quote"}
+    words = {
+        "shape": "with an invalid field or label",
+        "label_match": "with a wrong label",
+        "evidence": "without a true quote",
+    }
     for check in dict.fromkeys(["shape", "label_match", *scores.checks]):
         faults[words.get(check, f"failing {check}")] = scores.checks[check] != YES
     left, causes = ~scores.passed, []
@@ -123,7 +127,8 @@ def _blockers(page: Page, name: str, tickets: bool) -> Markup | None:
 def _baseline(page: Page, name: str) -> Markup | None:
     if not (change := page.results[name]["against_baseline"]):
         return None
-    broken = [" Broken: ", case_links(change["broken"]), "."] if change["broken"] else None
+    ids, hidden = change["broken"], change["counts"]["broken"] - len(change["broken"])
+    broken = [" Broken: ", case_links(ids), f", and {hidden:,} held out" * bool(hidden), "."] if ids else None
     words = [page.who(name), f" against the baseline ({change['a']}): {sentences.since_baseline(change)}.", broken]
     return tag("p", words)
 

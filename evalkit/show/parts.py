@@ -9,6 +9,7 @@ from markupsafe import Markup
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.label_tables import label_name
 from evalkit.analyse.summary import Summary, summarise
+from evalkit.errors import quoted, suggestion
 from evalkit.load.case import FLAGS, Case
 from evalkit.load.values import as_list
 from evalkit.results import Run, inside
@@ -38,6 +39,11 @@ class Page:
 
     def who(self, name: str) -> Markup:
         return markup.who(name, self.colours[name])
+
+    def open_only(self, what: str) -> Markup | None:
+        shown, cases = len(self.run.shown), len(self.run.cases)
+        words = f"{what} only the {shown:,} open cases of {cases:,}, so they differ from the rates and gates above."
+        return tag("p.soft", words) if shown < cases else None
 
     def table(self, columns: Mapping[Any, Callable[[Summary], Any]]) -> Markup:
         """A row for each candidate. A cell that is a metric is drawn as a rate."""
@@ -122,4 +128,8 @@ def raw(run: Evaluation, name: str, position: int) -> Markup:
     notes = [tag("small.error", CUT_SHORT.get(trial.kind, trial.kind))] if trial.kind else []
     if scorer.abstain_below is not None and scorer.read(trial.output) != scorer.reader.read(trial.output):
         notes.append(tag("small", f"Scored as abstaining: the confidence is below {scorer.abstain_below:g}."))
+    for field, value in (scorer.read(trial.output) or {}).items():
+        allowed = run.config.output[field].allowed if field in scorer.labels and isinstance(value, str) else []
+        if allowed and value not in allowed:
+            notes.append(tag("small.error", f"{quoted(value)} is not a label of {field}.{suggestion(value, allowed)}"))
     return joined([said(output_text(trial.output) or '""', "code", None), notes])

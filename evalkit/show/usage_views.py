@@ -9,7 +9,11 @@ from evalkit.results import Run
 from evalkit.show.markup import View, figure, tag, view
 from evalkit.show.parts import CUT_SHORT, Page, heading
 
-_KINDS = CUT_SHORT | {"bad_json": "bad JSON", "wrong_shape": "JSON of the wrong shape", "missing": "no recorded row"}
+_KINDS = CUT_SHORT | {
+    "bad_json": "bad JSON",
+    "wrong_shape": "JSON with an invalid field or label",
+    "missing": "no recorded row",
+}
 
 
 def _kinds(key: str) -> Callable[[Summary], Any]:

@@ -130,6 +130,8 @@ class Stored:
 
 def new_folder(out: PathArg | None, suite: str, outputs: Path = Path("outputs")) -> Path:
     if out is not None:
+        if Path(out).is_file():
+            raise EvalkitError(f"{out} is a file. Give --out a folder.")
         with writing(Path(out)):
             Path(out).mkdir(parents=True, exist_ok=True)
         return Path(out)
