@@ -72,7 +72,8 @@ def test_exit_codes_and_everything_is_written_first(suite, flags, code):
         ("run suite -k 0", "trials is 0"),
         ("run suite --limit 0", "Give 1 or more"),
         ("run suite --baseline absent.json", "absent.json"),
-        ("run suite --out suite/mine.py", "Cannot write"),
+        ("run suite --out suite/mine.py", "is a file"),
+        ("run suite --out suite/mine.py/under", "Cannot write"),
         ("score suite", "holds no run.json"),
     ],
 )
@@ -206,9 +207,3 @@ def test_the_command_that_resumes_keeps_the_flags_that_guard_the_result(tmp_path
 def test_the_first_error_of_each_candidate_is_said(tmp_path, capsys):
     evalkit.run(show.example("tickets"), candidates={"mine": lambda ticket: ticket.lower()}, out=tmp_path / "run")
     assert "mine, first error, on d1: AttributeError: 'dict' object" in capsys.readouterr().err
-
-
-def test_a_file_is_no_folder_for_a_run(tmp_path):
-    (tmp_path / "export.csv").write_text("kept")
-    with pytest.raises(evalkit.EvalkitError, match="is a file"):
-        evalkit.run(show.example("tickets"), out=tmp_path / "export.csv")

@@ -1,6 +1,7 @@
 """Writes the HTML report of a run or of a comparison."""
 
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
 from evalkit.analyse.contest import Contest
@@ -17,6 +18,7 @@ def write_report(run: Evaluation, *, tickets: bool) -> Path:
 
         write_summaries(run)
         write_tables(run, tickets=tickets)
+        import_module("nbconvert")  # slow, and needed next
 
     # The notebook has a process of its own, so the tables are written meanwhile.
     with locked(run.folder), ThreadPoolExecutor(1) as meanwhile:
