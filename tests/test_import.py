@@ -295,6 +295,16 @@ def test_an_edit_made_meanwhile_is_not_lost(take, into, existing, monkeypatch):
     assert ids(into) == ["edited"]
 
 
+@pytest.mark.parametrize("order", ["utf-16-le", "utf-16-be", None])
+def test_a_utf_16_case_file_keeps_its_byte_order_and_a_new_one_gets_its_mark(take, into, existing, order):
+    existing(f'encoding = "utf-16"\n{TWO_LABELS}', "")
+    old = '\ufeff{"id": "a", "text": "Old", "expected": "bug"}\n'.encode(order) if order else b""
+    (into / "cases.jsonl").write_bytes(old)
+    take(many(1))
+    assert contents(into)["cases.jsonl"].startswith(old)
+    assert ids(into) == (["a", "0"] if order else ["0"])
+
+
 def test_an_existing_suite_keeps_its_bytes_and_comments(take, into, existing):
     toml = (
         f'# Ours\r\ntrials = 3\r\n{TWO_LABELS}[candidates.a]\npython = "a:b"  # why\n[gates.g]\nmetric = '

@@ -1,6 +1,5 @@
 """Changes one case in its file, in the form that the file gave it. All else stays, byte for byte."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from evalkit.load.layout import find_layout
 from evalkit.load.references import from_cell
 from evalkit.load.tables import JSON_LINES, TABLES, reading
 from evalkit.load.values import fold
-from evalkit.store.files import write_atomically, writing
+from evalkit.store.files import exact_codec, write_atomically, writing
 
 Cells = dict[str, Any]
 
@@ -82,9 +81,7 @@ def changed_cells(path: Path, config: Config, position: int, old: Case, new: Cas
 
 def with_row(path: Path, old: bytes, encoding: str, number: int, row: Cells) -> bytes:
     """The content of a JSON Lines file or a JSON array with this in place of its row `number`."""
-    codec = codecs.lookup(encoding).name.removesuffix("-sig")  # so a byte-order mark stays, and none is added
-    if codec == "utf-16":
-        codec += "-be" if old.startswith(codecs.BOM_UTF16_BE) else "-le"
+    codec = exact_codec(encoding, old)
     text, decoder, end = old.decode(codec), json.JSONDecoder(), 0
     if path.suffix.lower() in JSON_LINES:
         end = next(islice(re.finditer(r"[^\r\n]*(?:\r\n?|\n|$)", text), number - 1, None)).start()

@@ -1,6 +1,5 @@
 """The suite that an import adds to. Lines that are there stay as they are, byte for byte."""
 
-import codecs
 import json
 import re
 from pathlib import Path
@@ -19,7 +18,7 @@ from evalkit.load.suite import Suite, resolve
 from evalkit.load.tables import JSON_LINES, TABLES, read_rows, reading
 from evalkit.load.validation import read_config
 from evalkit.load.values import as_text, fold
-from evalkit.store.files import write_atomically, writing
+from evalkit.store.files import exact_codec, write_atomically, writing
 from evalkit.text import listing
 
 PRODUCTION = "production"
@@ -225,9 +224,10 @@ def _with_rows(path: Path, rows: list[Record], encoding: str = "utf-8", without:
             f"{path} is a spreadsheet, which evalkit never rewrites. Import into a new folder (--into NEW) "
             "and run that as a suite of its own, or add the rows in your spreadsheet program."
         )
-    codec = codecs.lookup(encoding).name.removesuffix("-sig")  # so a byte-order mark stays, and none is added
     with reading(path):
-        old = path.read_bytes().decode(codec) if path.exists() else ""
+        content = path.read_bytes() if path.exists() else b""
+        codec = exact_codec(encoding, content)
+        old = content.decode(codec)
     if without:
         numbered = enumerate(re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", old), 1)
         old = "".join(line for number, line in numbered if number not in without)

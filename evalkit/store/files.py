@@ -1,5 +1,6 @@
 """Writes that cannot be half done, and reads of small versioned files."""
 
+import codecs
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -35,6 +36,14 @@ def write_atomically(path: Path, parts: Iterable[bytes]) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def exact_codec(encoding: str, content: bytes) -> str:
+    """Decodes and encodes the content back to the same bytes: a byte-order mark stays, and none is added."""
+    codec = codecs.lookup(encoding).name.removesuffix("-sig")
+    if codec == "utf-16" and content:
+        codec += "-be" if content.startswith(codecs.BOM_UTF16_BE) else "-le"
+    return codec
 
 
 def as_json(value: Any) -> str:
