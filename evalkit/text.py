@@ -51,8 +51,16 @@ def percent(fraction: float) -> str:
     return f"{points(fraction)}%"
 
 
+def exact_points(fraction: float) -> str:
+    return f"{round(fraction * 100, 6):g}"
+
+
 def exact_percent(fraction: float) -> str:
-    return f"{round(fraction * 100, 6):g}%"
+    return f"{exact_points(fraction)}%"
+
+
+def between(interval: Mapping[str, Any]) -> str:
+    return f"({points(interval['low'])} to {points(interval['high'])})"
 
 
 def estimate(metric: Mapping[str, Any]) -> str:

@@ -9,14 +9,12 @@ import sys
 import time
 from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import evalkit
 from evalkit.shipped_files import CASES
 
-CHROMIUM = shutil.which("chromium")
 PATIENCE = 120  # seconds
 TICKET = "Zebra <img src=x> plan: is it $5 or $10? The app *crashes* when I look."
 
@@ -50,10 +48,9 @@ def jupyterlab(folder):
 
 
 @contextmanager
-def workbench(folder):
+def workbench(browser, folder):
     """The page, once Run All Cells has drawn the widgets."""
-    with jupyterlab(folder) as address, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+    with jupyterlab(folder) as address:
         page = browser.new_page(viewport={"width": 1400, "height": 1600})
         page.set_default_timeout(PATIENCE * 1000)
         expect.set_options(timeout=PATIENCE * 1000)
@@ -69,12 +66,10 @@ def workbench(folder):
         page.locator(".ek-count").wait_for(state="attached")
         page.locator(".ek-bench").scroll_into_view_if_needed()
         yield page
-        browser.close()
+        page.close()
 
 
-@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="chromium is not on PATH")
-def test_filter_correct_a_reference_and_see_the_new_figure(tmp_path):
-    assert CHROMIUM, "CI must have chromium on PATH"
+def test_filter_correct_a_reference_and_see_the_new_figure(browser, tmp_path):
     suite = shutil.copytree(CASES / "tickets", tmp_path / "suite")
     others = (suite / "cases.jsonl").read_bytes()
     wrong = {"id": "z1", "input": {"text": TICKET}, "expected": "billing"}
@@ -85,7 +80,7 @@ def test_filter_correct_a_reference_and_see_the_new_figure(tmp_path):
 
     run = evalkit.run(suite, candidates=[always_technical], out=tmp_path / "outputs" / "first", quiet=True)
     passed = int(run.trials["passed"].sum())
-    with workbench(tmp_path) as page:
+    with workbench(browser, tmp_path) as page:
         bench = page.locator(".ek-bench")
         expect(bench.locator(".ek-count")).to_have_text(f"{11 - passed} of 11 cases")
         bench.get_by_label("Search").fill("zebra")

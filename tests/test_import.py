@@ -11,6 +11,7 @@ from evalkit.intake.markup import readable
 from evalkit.intake.personal import redact
 from evalkit.load.recordings import read_recording
 from evalkit.load.suite import load_suite
+from evalkit.store import files
 
 HEADER = ["Ticket ID", "Subject", "Description", "Type", "Bot", "Requester", "Plan"]
 ROWS = [
@@ -267,7 +268,7 @@ def test_a_later_export_adds_and_labels_but_never_overwrites(take, into):
 def test_a_second_import_finishes_one_that_was_cut_short(take, into, tmp_path, monkeypatch, files_written):
     take(predicted=["category=Bot"])
     whole = contents(into.rename(tmp_path / "whole"))
-    write = destination.write_atomically
+    write = files.write_atomically
 
     def fail_later(path, parts):
         if len(contents(into)) == files_written:
@@ -275,7 +276,7 @@ def test_a_second_import_finishes_one_that_was_cut_short(take, into, tmp_path, m
         write(path, parts)
 
     with monkeypatch.context() as patch, pytest.raises(EvalkitError, match="No space"):
-        patch.setattr(destination, "write_atomically", fail_later)
+        patch.setattr(files, "write_atomically", fail_later)
         take(predicted=["category=Bot"])
     take(predicted=["category=Bot"])
     assert contents(into) == whole

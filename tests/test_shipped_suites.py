@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from small_suites import mine, ratio
 
 import evalkit
 
@@ -31,14 +32,6 @@ def with_cases(suite, cases, tmp_path):
     return folder
 
 
-def ratio(metric):
-    return metric["count"], metric["of"]
-
-
-def results(run, name):
-    return run.summary()["candidates"][name]
-
-
 def failed_gates(result):
     return {name for name, gate in result["gates"].items() if gate["result"] == "fail"}
 
@@ -51,7 +44,7 @@ def triage_run(tmp_path, changes):
         output = {"urgency": "normal", **right, **changes.get(case["id"], {})}
         answers[case["ticket"]] = json.dumps(output)
     candidates = {"mine": lambda ticket: answers[ticket]}
-    return results(evalkit.run(CASES / "triage", candidates=candidates, out=tmp_path / "run"), "mine")
+    return mine(evalkit.run(CASES / "triage", candidates=candidates, out=tmp_path / "run"), "mine")
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +82,7 @@ def test_every_case_has_a_group_and_a_rationale_and_is_not_in_the_prompt(suite):
     ],
 )
 def test_tickets_table(tickets, name, passed, abstention, development, challenge, failures):
-    result = results(tickets, name)
+    result = mine(tickets, name)
     metrics, slices = result["metrics"], result["slices"]
     assert ratio(metrics["completed"]) == (9, 10)
     assert ratio(metrics["passed"]) == (passed, 10)
@@ -129,7 +122,7 @@ def test_tickets_exit_code(tmp_path, flags, code):
 def test_a_changed_reference_changes_the_scores_and_the_hash(tickets, tmp_path):
     cases = [c | {"expected": "technical"} if c["id"] == "d1" else c for c in cases_of("tickets")]
     run = evalkit.run(with_cases("tickets", cases, tmp_path), out=tmp_path / "run")
-    passed = [ratio(results(run, name)["metrics"]["passed"]) for name in BASELINES]
+    passed = [ratio(mine(run, name)["metrics"]["passed"]) for name in BASELINES]
     assert passed == [(2, 10), (7, 10)]
     assert run.summary()["suite"]["cases_sha256"] != tickets.summary()["suite"]["cases_sha256"]
 
@@ -164,7 +157,7 @@ def test_triage_cases_cover_the_policy():
 
 
 def test_the_rules_clear_every_gate_and_miss_a_few_cases(triage):
-    result = results(triage, "rules")
+    result = mine(triage, "rules")
     assert ratio(result["metrics"]["passed"]) == (168, 180)
     assert result["failures"] == ["rep-05", "rep-18", "rep-25", "rep-26"]
     assert len(result["gates"]) == 7
@@ -172,7 +165,7 @@ def test_the_rules_clear_every_gate_and_miss_a_few_cases(triage):
 
 
 def test_the_simulation_can_succeed_but_not_every_time(triage):
-    result = results(triage, "unsteady-simulation")
+    result = mine(triage, "unsteady-simulation")
     assert ratio(result["metrics"]["pass@3"]) == (55, 60)
     assert ratio(result["metrics"]["pass^3"]) == (33, 60)
     assert result["gates"]["capable"]["result"] == "pass"
@@ -231,7 +224,7 @@ def test_known_answer_for_can_against_always(tmp_path):
 
     folder = with_cases("triage", cases, tmp_path)
     run = evalkit.run(folder, candidates={"mine": alternating}, out=tmp_path / "run")
-    result = results(run, "mine")
+    result = mine(run, "mine")
     assert result["metrics"]["pass@3"]["value"] == 1.0
     assert result["slices"]["critical=true"]["pass^3"]["value"] == 0.0
     assert result["failures"] == ["flaky"]
@@ -244,11 +237,11 @@ def test_the_rule_judge_is_imperfect_but_meets_its_gates(judge):
     rows = judge.trials.query("candidate == 'rules'").groupby("expected_verdict")["passed"]
     assert rows.sum().to_dict() == {"pass": 22, "fail": 22}
     assert rows.size().to_dict() == {"pass": 26, "fail": 24}
-    assert results(judge, "rules")["verdict"] == "pass"
+    assert mine(judge, "rules")["verdict"] == "pass"
 
 
 def test_a_judge_that_always_passes_is_useless(judge):
-    result = results(judge, "always-pass")
+    result = mine(judge, "always-pass")
     assert failed_gates(result) == {"specificity"}
     assert result["labels"]["verdict"]["kappa"] == 0
 
@@ -257,4 +250,4 @@ def test_the_rule_judge_fails_an_unreadable_output_without_crashing(tmp_path):
     outputs = ["", "null", "[]", "7", '"reason"', '{"reason": ["a"]}', "[" * 5000]
     cases = [{"input": {"ticket": "Help", "output": o}, "expected": "fail"} for o in outputs]
     run = evalkit.run(with_cases("reason-judge", cases, tmp_path), out=tmp_path / "run")
-    assert ratio(results(run, "rules")["metrics"]["passed"]) == (7, 7)
+    assert ratio(mine(run, "rules")["metrics"]["passed"]) == (7, 7)

@@ -14,7 +14,7 @@ from evalkit.errors import EvalkitError, quoted
 from evalkit.intake.personal import KINDS, find
 from evalkit.load.case import Case, describe_where, selected
 from evalkit.load.code import source_file
-from evalkit.load.config import CLEARS, Gate
+from evalkit.load.config import ABSTENTION_METRICS, CLEARS, Gate
 from evalkit.load.suite import PathArg, Suite, load_suite
 from evalkit.load.tables import read_text
 from evalkit.load.validation import PASS_J
@@ -79,7 +79,7 @@ def _input_text(case: Case) -> str:
 class _Auditor:
     def __init__(self, suite: Suite, reveal: bool) -> None:
         self.suite, self.config, self.cases, self.reveal = suite, suite.config, suite.cases, reveal
-        self.multiple = {name for name, field in self.config.output.items() if field.multiple}
+        self.multiple = self.config.multiple_fields
         self.position = {case.id: place for place, case in enumerate(self.cases)}
         self.by_text: dict[str, list[Case]] = defaultdict(list)
         for case in self.cases:
@@ -239,11 +239,7 @@ class _Auditor:
         cases = list(compress(self.cases, selected(self.cases, gate.where)))
         if rule := self.config.never.get(gate.metric):
             return sum(selected(cases, rule.where))
-        if (name := self.config.abstain_field) and gate.metric in (
-            "abstention",
-            "in_scope",
-            "false_abstention",
-        ):
+        if (name := self.config.abstain_field) and gate.metric in ABSTENTION_METRICS:
             abstaining = sum(case.expected.get(name) == self.config.output[name].abstention for case in cases)
             return abstaining if gate.metric == "abstention" else len(cases) - abstaining
         return len(cases)

@@ -10,13 +10,12 @@ from evalkit.analyse.evaluation import Evaluation
 from evalkit.errors import EvalkitError, not_one_of
 from evalkit.load.case import FLAGS
 from evalkit.load.values import as_list, fold
-from evalkit.metrics.rates import Numbers
+from evalkit.metrics.rates import RATE_KEYS, Numbers
 from evalkit.metrics.usage import call_seconds
 from evalkit.score.scores import UNKNOWN, YES, States
 from evalkit.store.folder import is_completed, is_made
 
 NOT_MADE = "not made: the run stopped first"
-_RATE = ["count", "of", "value", "low", "high"]
 
 
 def _objects(values: list[Any]) -> Any:
@@ -94,13 +93,13 @@ def metric_table(run: Evaluation, by: str | list[str] | None = None) -> pd.DataF
     for key in keys:
         slices = {(*values, v): part for values, cases in slices.items() for v, part in _split(run, key, cases).items()}
     rows = [
-        [name, *values, metric, *(figure[part] for part in _RATE)]
+        [name, *values, metric, *(figure[part] for part in RATE_KEYS)]
         for name in run.candidates
         for values, cases in slices.items()
         for metric, figure in run.rates[name].all(cases).items()
     ]
-    names = [f"meta_{key}" if key in ("candidate", "metric", *_RATE) else key for key in as_list(by or [])]
-    table = pd.DataFrame(rows, columns=["candidate", *names, "metric", *_RATE])
+    names = [f"meta_{key}" if key in ("candidate", "metric", *RATE_KEYS) else key for key in as_list(by or [])]
+    table = pd.DataFrame(rows, columns=["candidate", *names, "metric", *RATE_KEYS])
     return table.astype(dict.fromkeys(("value", "low", "high"), float))
 
 

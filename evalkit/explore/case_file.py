@@ -16,7 +16,7 @@ from evalkit.load.layout import find_layout
 from evalkit.load.references import from_cell
 from evalkit.load.tables import JSON_LINES, TABLES, reading
 from evalkit.load.values import fold
-from evalkit.store.files import exact_codec, write_atomically, writing
+from evalkit.store.files import exact_codec, rewrite
 
 Cells = dict[str, Any]
 
@@ -30,15 +30,6 @@ def content(path: Path) -> bytes | None:
         return path.read_bytes() if path.exists() else None
 
 
-def replace(path: Path, new: bytes) -> None:
-    """Keeps a link a link, and the file's rights."""
-    with writing(path):
-        mode = path.stat().st_mode if path.exists() else None
-        write_atomically(path.resolve(), [new])
-        if mode:
-            path.chmod(mode)
-
-
 @contextmanager
 def all_or_nothing(*paths: Path) -> Iterator[None]:
     """Puts these files back as they were if anything inside fails."""
@@ -50,7 +41,7 @@ def all_or_nothing(*paths: Path) -> Iterator[None]:
             if old is None:
                 path.unlink(missing_ok=True)
             elif content(path) != old:
-                replace(path, old)
+                rewrite(path, old)
         raise
 
 

@@ -32,6 +32,7 @@ from evalkit.load.suite import Suite
 from evalkit.load.values import as_flag, as_text, fold, sha256
 from evalkit.results import Run, inside
 from evalkit.show.markup import figure, mark, table, tag, view
+from evalkit.store.files import rewrite
 
 LOG = "edits.jsonl"
 Answer = str | list[str] | Mapping[str, str | list[str] | None]
@@ -155,7 +156,7 @@ class Editor:
         ] + ["marked critical" if flag else "no longer critical"] * (flag != old.critical)
         content = case_file.with_row(path, seen, suite.config.encoding, number, row | cells)
         entry = {"action": "edit", "id": id, "old": before, "new": after, "why": why, "who": who}
-        return self._commit(suite, seen, lambda: case_file.replace(path, content), entry, f"{id}: {'; '.join(said)}.")
+        return self._commit(suite, seen, lambda: rewrite(path, content), entry, f"{id}: {'; '.join(said)}.")
 
     def waiting(self) -> pd.DataFrame:
         suite = suite_of(self.run)
@@ -259,7 +260,7 @@ class Editor:
             hashes = {"before": cases_sha256(suite.cases), "after": cases_sha256(edited.cases)}
             line = json.dumps({"when": now(), "who": who, **entry, **hashes}, ensure_ascii=False)
             earlier = (case_file.content(log) or b"").rstrip()
-            case_file.replace(log, b"\n".join(filter(None, [earlier, line.encode()])) + b"\n")
+            rewrite(log, b"\n".join(filter(None, [earlier, line.encode()])) + b"\n")
             self.run = rescore(old, edited, out=out, baseline=None)
         notes = []
         if entry["id"] not in self.run.stored.index:

@@ -10,12 +10,12 @@ from markupsafe import Markup
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.tables import NOT_MADE
 from evalkit.explore.filters import spoken
-from evalkit.load.case import FLAGS
 from evalkit.load.values import as_text
 from evalkit.score.reading import output_text
 from evalkit.score.scores import YES
 from evalkit.show import markup
 from evalkit.show.markup import facts, fold, joined, mark, said, table, tag
+from evalkit.show.parts import case_flags
 from evalkit.store.folder import is_completed
 from evalkit.text import clip
 
@@ -41,7 +41,6 @@ def case_view(run: Evaluation, index: int, quoted_by: list[str]) -> Markup:
         if trial and is_completed(trial)
         for field in run.config.fields("quote")
     ]
-    flags = [[" ", tag(f"span.flag.{flag}", flag.replace("_", " "))] for flag in FLAGS if getattr(case, flag)]
     about = [f"{key}={clip(as_text(value), 60)}" for key, value in {"group": case.group, **case.meta}.items() if value]
     references = [
         [f"{field}: ", tag("b", spoken(label, " + " if run.config.output[field].multiple else " or ")), " "]
@@ -50,7 +49,7 @@ def case_view(run: Evaluation, index: int, quoted_by: list[str]) -> Markup:
     trials = [[_trial(run, name, index, j) for name in run.candidates] for j in range(run.k)]
     return joined(
         [
-            tag("h3", case.id, flags, " ", tag("span.soft", " · ".join(about))),
+            tag("h3", case.id, case_flags(case), " ", tag("span.soft", " · ".join(about))),
             marked(case.ticket, quotes),
             tag("p", tag("span.soft", "Reference "), references, tag("small", case.rationale)),
             table([markup.who(name, colours[name]) for name in run.candidates], trials, "trials"),

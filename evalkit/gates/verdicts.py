@@ -38,7 +38,7 @@ def describe(gate: Gate) -> str:
     ((kind, bar),) = gate.bars.items()
     words = f"{kind.replace('_', ' ')} {text.exact_percent(bar)}"
     if kind == "max_drop":
-        words = f"falls by at most {text.exact_percent(bar)[:-1]} points"
+        words = f"falls by at most {text.exact_points(bar)} points"
     where = f" where {describe_where(gate.where)}" if gate.where else ""
     return f"{gate.metric} {words}{where}{', with confidence' if gate.confident else ''}"
 

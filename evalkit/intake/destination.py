@@ -18,7 +18,7 @@ from evalkit.load.suite import Suite, resolve
 from evalkit.load.tables import JSON_LINES, TABLES, read_rows, reading
 from evalkit.load.validation import read_config
 from evalkit.load.values import as_text, fold
-from evalkit.store.files import exact_codec, write_atomically, writing
+from evalkit.store.files import exact_codec, rewrite, writing
 from evalkit.text import listing
 
 PRODUCTION = "production"
@@ -163,10 +163,7 @@ class Destination:
         for path, content in contents.items():
             with writing(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                mode = path.stat().st_mode if path.exists() else None
-                write_atomically(path.resolve(), [content])
-                if mode:
-                    path.chmod(mode)
+            rewrite(path, content)
 
     def _checking_config(self) -> Config:
         config = self.config.model_copy(deep=True)

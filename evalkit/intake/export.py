@@ -13,7 +13,7 @@ from evalkit.errors import EvalkitError, quoted
 from evalkit.intake.columns import Choice, HeaderWords, Options, plain
 from evalkit.intake.labels import is_empty
 from evalkit.intake.markup import readable
-from evalkit.intake.personal import People, find, redact
+from evalkit.intake.personal import NAME, People, find, redact
 from evalkit.load import limits
 from evalkit.load.config import Config
 from evalkit.load.tables import holds_more, read_rows
@@ -163,7 +163,7 @@ class Export:
         if is_blank(value) or (plain(column).split()[-1:] == ["id"] and _is_serial(as_text(value))):
             return value
         if column in self.choice.names:
-            return "[NAME]"
+            return NAME
         text = _number_kind(column, value) or self.without_names(ticket, redact(readable(as_text(value))))
         return value if text == as_text(value) else text
 

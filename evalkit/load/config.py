@@ -34,6 +34,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 CLEARS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 BARS = (*CLEARS, "max_drop")
+ABSTENTION_METRICS = ("abstention", "in_scope", "false_abstention")
 
 
 class Table(BaseModel):
@@ -145,6 +146,10 @@ class Config(Table):
         return {name: field for name, field in self.output.items() if field.type == kind}
 
     @property
+    def multiple_fields(self) -> set[str]:
+        return {name for name, field in self.output.items() if field.multiple}
+
+    @property
     def abstain_field(self) -> str | None:
         """The label field that says whether an answer abstains: the first that can."""
         return next((name for name, field in self.output.items() if field.abstain), None)
@@ -157,5 +162,5 @@ class Config(Table):
     @property
     def metric_names(self) -> list[str]:
         """All but pass@j and pass^j, which depend on k."""
-        abstention = ["abstention", "in_scope", "false_abstention"] if self.abstain_field else []
+        abstention = ABSTENTION_METRICS if self.abstain_field else ()
         return ["completed", "passed", *self.check_names, *abstention]

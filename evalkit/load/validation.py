@@ -9,13 +9,12 @@ from typing import Any, get_args
 from pydantic import HttpUrl, ValidationError
 
 from evalkit.errors import EvalkitError, not_one_of, quoted, raise_all
-from evalkit.load.config import BARS, Candidate, Config, Gate, OutputField, Table
+from evalkit.load.config import ABSTENTION_METRICS, BARS, Candidate, Config, Gate, OutputField, Table
 from evalkit.load.tables import read_text
 from evalkit.load.values import fold
 
 PASS_J = re.compile(r"pass([@^])([1-9][0-9]{0,5})")
 _BUILT_IN = ("completed", "passed", "shape", "evidence", "label_match")
-_ABSTENTION = ("abstention", "in_scope", "false_abstention")
 _MODEL_KEYS = "model base_url api_key_env prompt params structured retries requests_per_minute price"
 _KEYS_OF_KIND = {
     "python": {"files", "cost", "executor", "concurrency"},
@@ -87,7 +86,7 @@ def _contradictions(config: Config) -> Iterator[str]:
         yield from (f"[output.{name}]: {problem}" for problem in _field_problems(field))
     for name, candidate in config.candidates.items():
         yield from (f"[candidates.{name}]: {problem}" for problem in _candidate_problems(candidate, config))
-    taken = {*_BUILT_IN, *_ABSTENTION}
+    taken = {*_BUILT_IN, *ABSTENTION_METRICS}
     for section in ("never", "checks", "judges"):
         for name in getattr(config, section):
             if name in taken or PASS_J.fullmatch(name):

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Metric = dict[str, Any]  # count, of, value, low, high
+Metric = dict[str, Any]
+RATE_KEYS = ("count", "of", "value", "low", "high")
 Numbers = NDArray[Any]
 Z = NormalDist().inv_cdf(0.975)
 _MOST_CASES = 10_000_000

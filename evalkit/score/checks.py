@@ -25,7 +25,7 @@ class Scorer:
         self.config, self.cases, self.abstain_below = config, cases, abstain_below
         self.reader = Reader(config, lenient=config.parse == "lenient")
         self.labels = {name: set(field.allowed) for name, field in config.fields("label").items()}
-        self.multiple = {name for name, field in config.output.items() if field.multiple}
+        self.multiple = config.multiple_fields
         self.others = {name: field.type for name, field in config.output.items() if field.type != "label"}
         self.required = {name for name, field in config.output.items() if field.required}
         self.nullable = {name for name, field in config.output.items() if not field.required or field.type == "quote"}

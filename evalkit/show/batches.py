@@ -10,14 +10,13 @@ import pandas as pd
 from evalkit import text
 from evalkit.errors import EvalkitError
 from evalkit.load.suite import PathArg
+from evalkit.metrics.rates import RATE_KEYS
 from evalkit.results import load_run
 from evalkit.show import charts, markup
 from evalkit.show.markup import View, mark, rate, table, tag, view
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_RATE = ["count", "of", "value", "low", "high"]
 
 
 def history(outputs: PathArg = "outputs") -> pd.DataFrame:
@@ -33,8 +32,8 @@ def history(outputs: PathArg = "outputs") -> pd.DataFrame:
         about = [pd.Timestamp(time), summary["suite"]["name"], summary["k"], summary["note"], summary["partial"]]
         about += [summary["suite"]["cases_sha256"], str(file.with_name("report.html"))]
         for name, result in summary["candidates"].items():
-            rows.append([*about, name, *(result["metrics"]["passed"][part] for part in _RATE), result["verdict"]])
-    columns = ["time", "suite", "k", "note", "partial", "cases_sha256", "report", "candidate", *_RATE, "verdict"]
+            rows.append([*about, name, *(result["metrics"]["passed"][part] for part in RATE_KEYS), result["verdict"]])
+    columns = ["time", "suite", "k", "note", "partial", "cases_sha256", "report", "candidate", *RATE_KEYS, "verdict"]
     return pd.DataFrame(rows, columns=columns).sort_values("time", kind="stable", ignore_index=True)
 
 
@@ -57,7 +56,7 @@ def _suite(suite: str, rows: list[dict[Any, Any]]) -> list[Any]:
         for i, (name, colour) in enumerate(colours.items()):
             mine = [row for row in whole if row["candidate"] == name]
             x = [place[row["report"]] + (i - (len(colours) - 1) / 2) * 0.04 for row in mine]
-            ax.plot(x, [row["value"] for row in mine], color=colour, marker=charts.MARKERS[i % 8], ms=5)
+            ax.plot(x, [row["value"] for row in mine], color=colour, marker=charts.marker(i), ms=5)
             ax.vlines(x, [row["low"] for row in mine], [row["high"] for row in mine], color=colour, alpha=0.4)
         for at in range(1, len(runs)):
             if runs[at]["cases_sha256"] != runs[at - 1]["cases_sha256"]:

@@ -28,7 +28,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.axisbelow": True,
     "legend.frameon": False,
 }
-MARKERS = "osD^vP<X"
+_MARKERS = "osD^vP<X"
 
 
 class Dot(NamedTuple):
@@ -37,6 +37,10 @@ class Dot(NamedTuple):
     high: float
     words: str
     series: str
+
+
+def marker(series: int) -> str:
+    return _MARKERS[series % len(_MARKERS)]
 
 
 def name(words: str, most: int = 26) -> str:
@@ -55,7 +59,7 @@ def chart(title: str, height: float, draw: Callable[["Axes"], None], legend: Map
         figure = Figure(figsize=(6.8, height + 0.2 * -(-len(legend) // columns)), layout="constrained")
         draw(figure.subplots())
         if legend:
-            keys = [Line2D([], [], color=c, marker=MARKERS[i % 8], ls="") for i, c in enumerate(legend.values())]
+            keys = [Line2D([], [], color=c, marker=marker(i), ls="") for i, c in enumerate(legend.values())]
             figure.legend(keys, list(map(name, legend)), loc="outside upper center", ncols=columns, handletextpad=0.1)
         figure.savefig(image := BytesIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")))
     source = "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode()
@@ -75,7 +79,7 @@ def intervals(
     title: str, rows: Mapping[str, Sequence[Dot]], colours: Mapping[str, str], label: str, margin: float | None = None
 ) -> Markup:
     """A line for each dot, grouped in rows. With a margin, the values are differences around zero."""
-    markers = {series: MARKERS[i % 8] for i, series in enumerate(colours)}
+    markers = {series: marker(i) for i, series in enumerate(colours)}
     lines = sum(len(dots) + 0.5 for dots in rows.values())
 
     def draw(ax: "Axes") -> None:

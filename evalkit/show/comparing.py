@@ -47,14 +47,14 @@ def _names(contest: Contest) -> list[Markup]:
 
 
 def _gap(row: Summary) -> str:
-    return f"{text.signed(row['difference'])} ({text.points(row['low'])} to {text.points(row['high'])})"
+    return f"{text.signed(row['difference'])} {text.between(row)}"
 
 
 def answer(comparison: Comparison) -> View:
     """Whether B is better than A, in plain words."""
     contest = contest_of(comparison)
     found, a, b = contest.summary, contest.a.title, contest.b.title
-    passed, margin = found["passed"], text.exact_percent(contest.margin)[:-1]
+    passed, margin = found["passed"], text.exact_points(contest.margin)
     meaning = {
         "better": f"{b} passes more of these cases than {a}, by more than chance would explain.",
         "worse": f"{b} passes fewer of these cases than {a}, by more than chance would explain.",
@@ -128,8 +128,8 @@ def moved_cases(comparison: Comparison, *, tickets: bool = True) -> View | None:
         name = case_link(id)
         if run:
             case = run.cases[run.stored.index[id]]
-            multiple = {field for field, output in run.config.output.items() if output.multiple}
-            name, about = case_name(case), [*[said(case.ticket, most=None)] * tickets, reference(case, multiple)]
+            name = case_name(case)
+            about = [*[said(case.ticket, most=None)] * tickets, reference(case, run.config.multiple_fields)]
         return [name, mark(change["change"]), *about, outputs(contest.a, id), outputs(contest.b, id)]
 
     header = [

@@ -81,11 +81,11 @@ def thresholds(run: Run, *, precision: float = 0.9) -> View | None:
             colour, steps = page.colours[name], curve.drop_duplicates("answered")
             steps = steps.iloc[:: -(-len(steps) // 500)]
             # A line between a few confidences would promise thresholds that do not exist.
-            style = "-" if len(steps) > 20 else charts.MARKERS[i % 8]
+            style = "-" if len(steps) > 20 else charts.marker(i)
             ax.plot(steps["coverage"], 1 - steps["precision"], style, color=colour, lw=1.4, mfc="white", clip_on=False)
             if row := chosen.get(name):
                 right = _share(page, row["answered_right"], row["answered"])
-                ax.plot(row["coverage"], 1 - row["precision"], charts.MARKERS[i % 8], color=colour)
+                ax.plot(row["coverage"], 1 - row["precision"], charts.marker(i), color=colour)
                 ax.vlines(row["coverage"], 1 - right["high"], 1 - right["low"], color=colour, alpha=0.5)
         ax.axhline(1 - precision, color="#59636e", lw=0.8, ls=":")
         ax.set(xlim=(0, 1), ylim=(0, None), xlabel="coverage: trials answered", ylabel="risk: answers that are wrong")

@@ -106,8 +106,12 @@ def reference(case: Case, multiple: set[str]) -> str:
     return ", ".join(part or "(none)" for part in parts)
 
 
+def case_flags(case: Case) -> list[Any]:
+    return [[" ", tag(f"span.flag.{flag}", flag.replace("_", " "))] for flag in FLAGS if getattr(case, flag)]
+
+
 def case_name(case: Case) -> Markup:
-    flags = [[" ", tag(f"span.flag.{flag}", flag.replace("_", " "))] for flag in FLAGS if getattr(case, flag)]
+    flags = case_flags(case)
     return joined(
         [
             tag("span.figure", markup.case_link(case.id), flags[:1]),

@@ -103,7 +103,7 @@ def can_and_always(run: Run) -> View | None:
             for sign, style, shift in (("@", "--", -0.01), ("^", "-", 0.01)):
                 x = [j + (i - (len(page.colours) - 1) / 2) * 0.05 + shift for j in tries]
                 fill = colour if sign == "^" else "white"
-                ax.plot(x, series(name, sign), style, color=colour, marker=charts.MARKERS[i % 8], mfc=fill, ms=5)
+                ax.plot(x, series(name, sign), style, color=colour, marker=charts.marker(i), mfc=fill, ms=5)
                 ax.vlines(x, series(name, sign, "low"), series(name, sign, "high"), color=colour, alpha=0.4)
         ax.set(ylim=(0, 1.02), xticks=tries[:: -(-k // 12)], ylabel="cases")
         ax.set_xlabel("tries, j.   Dashed: right at least once (pass@j).   Solid: right every time (pass^j).")

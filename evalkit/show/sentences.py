@@ -9,16 +9,12 @@ def figure(gate: Summary) -> str:
     if found is None:
         return "–"
     if "cases" in found:
-        return f"{_points(text.signed(found['value']))} {_between(found)} on {text.plural(found['cases'], 'case')}"
+        return f"{_points(text.signed(found['value']))} {text.between(found)} on {text.plural(found['cases'], 'case')}"
     return text.rate(found) if "of" in found else f"corrected {text.estimate(found)}"
 
 
 def _points(number: str) -> str:
     return f"{number} point{'s' * (number.lstrip('+−') != '1')}"
-
-
-def _between(interval: Summary) -> str:
-    return f"({text.points(interval['low'])} to {text.points(interval['high'])})"
 
 
 def verdict(name: str, result: Summary) -> str:
@@ -60,10 +56,10 @@ def comparison(change: Summary) -> str:
     moved = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count or kind != "shifted")
     gap, low, high = change["difference"], change["low"], change["high"]
     if change["verdict"] == "worse":
-        return f"{moved}: worse by {_points(text.points(-gap))} {_between({'low': -high, 'high': -low})}"
+        return f"{moved}: worse by {_points(text.points(-gap))} {text.between({'low': -high, 'high': -low})}"
     if change["verdict"] == "better":
-        return f"{moved}: better by {_points(text.points(gap))} {_between(change)}"
-    margin, seen = text.exact_percent(change["margin"])[:-1], f"{_points(text.signed(gap))} {_between(change)}"
+        return f"{moved}: better by {_points(text.points(gap))} {text.between(change)}"
+    margin, seen = text.exact_points(change["margin"]), f"{_points(text.signed(gap))} {text.between(change)}"
     if change["verdict"] == "equivalent":
         return f"{moved}: the same to within {_points(margin)}; the gap is {seen}"
     needed = change["cases_needed"]

@@ -38,6 +38,15 @@ def write_atomically(path: Path, parts: Iterable[bytes]) -> None:
             draft.unlink(missing_ok=True)
 
 
+def rewrite(path: Path, new: bytes) -> None:
+    """Keeps a link a link, and the file's rights."""
+    with writing(path):
+        mode = path.stat().st_mode if path.exists() else None
+        write_atomically(path.resolve(), [new])
+        if mode:
+            path.chmod(mode)
+
+
 def exact_codec(encoding: str, content: bytes) -> str:
     """Decodes and encodes the content back to the same bytes: a byte-order mark stays, and none is added."""
     codec = codecs.lookup(encoding).name.removesuffix("-sig")
