@@ -15,7 +15,8 @@ from evalkit.store.folder import Stored
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evalkit.explore.edits import Answer, Edit, Editor
+    from evalkit.explore.edits import Answer, Editor
+    from evalkit.explore.effect import Edit
     from evalkit.explore.workbench import Workbench
 
 

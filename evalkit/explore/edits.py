@@ -5,22 +5,22 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import msgspec
 import pandas as pd
 
 from evalkit import text
 from evalkit.analyse.evaluation import Evaluation
-from evalkit.analyse.summary import summarise, worded
+from evalkit.analyse.summary import worded
 from evalkit.commands.planning import now
 from evalkit.commands.rescoring import rescore
 from evalkit.commands.resuming import case_changes
 from evalkit.errors import EvalkitError, quoted, suggestion
 from evalkit.explore import case_file
+from evalkit.explore.effect import Edit, before_and_after, in_words
 from evalkit.explore.trying import as_input, suite_of
 from evalkit.intake.destination import PRODUCTION, Destination, Record
 from evalkit.intake.personal import redact
@@ -30,80 +30,12 @@ from evalkit.load.recordings import WAITING
 from evalkit.load.references import References, spell
 from evalkit.load.suite import Suite
 from evalkit.load.values import as_flag, as_text, fold, sha256
-from evalkit.results import Run, inside
-from evalkit.show.markup import figure, mark, table, tag, view
+from evalkit.results import Run
 from evalkit.store.files import rewrite
 
 LOG = "edits.jsonl"
 Answer = str | list[str] | Mapping[str, str | list[str] | None]
 _AGAIN = "run = run.score() in Python, or the Re-score button in the notebook"
-
-
-@dataclass(repr=False)
-class Edit:
-    """What an edit did. `run` is the re-scored run, and `figures` has each candidate before and after."""
-
-    id: str
-    run: Run
-    figures: pd.DataFrame
-    _said: list[str]
-
-    @property
-    def verdict_moved(self) -> bool:
-        return bool(self.figures["verdict_moved"].any())
-
-    def __repr__(self) -> str:
-        return "\n".join(map(text.one_line, [self._said[0], *_in_words(self.figures), *self._said[1:]]))
-
-    def _repr_html_(self) -> str:
-        def verdict(row: Mapping[Any, Any]) -> Any:
-            after = mark(row["verdict_after"])
-            return [mark(row["verdict_before"]), " → ", after] if row["verdict_moved"] else [after, " as before"]
-
-        width = 5 if inside(self.run).config.gates else 3
-        rows = [
-            [row["candidate"], figure(row["before"]), tag("b", figure(row["after"])), verdict(row), row["gates_moved"]]
-            for row in self.figures.fillna("").to_dict("records")
-        ]
-        return view(
-            tag("div.banner.minor.pass", tag("b", self._said[0])),
-            table(
-                ["Candidate", "Passed before", "Passed now", "Verdict", "Gates that moved"][:width],
-                [r[:width] for r in rows],
-            ),
-            [tag("div.banner.caution", note) for note in self._said[1:]],
-        ).data
-
-
-def _figures(old: Evaluation, new: Evaluation) -> pd.DataFrame:
-    rows = []
-    for name, after in summarise(new)["candidates"].items():
-        before = summarise(old)["candidates"][name]
-        gates = ((n, before["gates"].get(n, gate)["result"], gate["result"]) for n, gate in after["gates"].items())
-        moved = [f"{gate}: {was} → {result}" for gate, was, result in gates if was != result]
-        rows.append(
-            {
-                "candidate": name,
-                "before": text.rate(before["metrics"]["passed"]),
-                "after": text.rate(after["metrics"]["passed"]),
-                "passed_before": before["metrics"]["passed"]["value"],
-                "passed_after": after["metrics"]["passed"]["value"],
-                "verdict_before": before["verdict"],
-                "verdict_after": after["verdict"],
-                "verdict_moved": before["verdict"] != after["verdict"],
-                "gates_moved": "all, until a new run" if moved and new.partial else text.listing(moved),
-            }
-        )
-    return pd.DataFrame(rows)
-
-
-def _in_words(figures: pd.DataFrame) -> list[str]:
-    lines = []
-    for row in figures.fillna("").to_dict("records"):
-        was, verdict = row["verdict_before"] or "none", row["verdict_after"]
-        moved = f"the verdict moves from {was} to {verdict}" if row["verdict_moved"] else f"the verdict stays {verdict}"
-        lines.append(f"{row['candidate']}: passed {row['before']} → {row['after']}{f'; {moved}' if verdict else ''}.")
-    return lines
 
 
 def unseen_changes(run: Evaluation, suite: Suite) -> str:
@@ -145,7 +77,7 @@ class Editor:
             )
             edited = replace(suite, cases=[new if case is old else case for case in suite.cases])
             with TemporaryDirectory() as folder:
-                would = _in_words(_figures(self.run, rescore(self.run, edited, out=folder, baseline=None)))
+                would = in_words(before_and_after(self.run, rescore(self.run, edited, out=folder, baseline=None)))
             step = f"In row {number}, {' and '.join(steps)}. Save it, then re-score ({_AGAIN}). That will give:"
             raise case_file.refusal(path, "\n".join([step, *would]))
         before, after = ({key: getattr(case, key) for key in keys} for case in (old, new))
@@ -270,7 +202,7 @@ class Editor:
             )
         if others := [change.what for change in self.run.manifest.rescored[-1].changes if not change.ids]:
             notes.append(f"The figures also take in other changes: {'; '.join(others)}.")
-        return Edit(entry["id"], Run(self.run), _figures(old, self.run), [said, *notes])
+        return Edit(entry["id"], Run(self.run), before_and_after(old, self.run), [said, *notes])
 
 
 def has_production(suite: Suite) -> bool:

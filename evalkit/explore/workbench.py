@@ -10,7 +10,8 @@ from evalkit import text
 from evalkit.analyse.audit import audit
 from evalkit.errors import EvalkitError
 from evalkit.explore.controls import STYLE, References, column, field, html, offer, row
-from evalkit.explore.edits import Edit, has_production, unseen_changes
+from evalkit.explore.edits import has_production, unseen_changes
+from evalkit.explore.effect import Edit
 from evalkit.explore.filters import FAILED, SUSPECT, Choice, Filters
 from evalkit.explore.ticket_view import case_view, marked, tried_view
 from evalkit.explore.trying import callable_candidates, input_keys, suite_of
