@@ -191,6 +191,15 @@ def test_a_key_in_a_candidates_error_is_hidden(suite, out, monkeypatch):
 
 
 @pytest.mark.parametrize("candidate", [PYTHON, PROCESS])
+def test_a_key_in_a_candidates_output_is_hidden_and_a_short_value_is_not(candidate, suite, out, monkeypatch):
+    monkeypatch.setenv("SERVICE_KEY", "sk-0123456789/abcdefghij")
+    monkeypatch.setenv("KEYBOARD", "american")
+    code = on_second("return {'label': 'billing', 'echo': ['american ' + os.environ['SERVICE_KEY']]}")
+    evalkit.run(write_suite(suite, candidate, code=code), out=out)
+    assert lines(out)[1]["output"] == {"label": "billing", "echo": ["american [hidden]"]}
+
+
+@pytest.mark.parametrize("candidate", [PYTHON, PROCESS])
 def test_a_result_reports_model_tokens_and_cost(candidate, suite, out):
     code = """
         import evalkit, numpy

@@ -5,6 +5,7 @@ import re
 from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 from urllib.parse import unquote, unquote_plus, urlsplit, urlunsplit
 
 from evalkit.errors import EvalkitError
@@ -44,9 +45,23 @@ def _spellings(secret: str) -> re.Pattern[str]:
     return re.compile("".join(marks))
 
 
+def ambient_secrets(shortest: int = 8) -> list[str]:
+    """The values of environment variables that are named like secrets."""
+    values = (os.environ.get(name, "").strip() for name in os.environ if _SECRET_NAME.search(name))
+    return [value for value in values if len(value) >= shortest]
+
+
 def scrub(text: str) -> str:
-    """Hides the values of environment variables that are named like secrets."""
-    return hide(text, [os.environ.get(name, "").strip() for name in os.environ if _SECRET_NAME.search(name)])
+    return hide(text, ambient_secrets())
+
+
+def hide_in_output(output: Any, secrets: list[str]) -> Any:
+    """Of an output in JSON's types."""
+    if isinstance(output, dict):
+        return {hide_in_output(key, secrets): hide_in_output(item, secrets) for key, item in output.items()}
+    if isinstance(output, list):
+        return [hide_in_output(item, secrets) for item in output]
+    return hide(output, secrets) if isinstance(output, str) else output
 
 
 def bare_url(url: str) -> str:

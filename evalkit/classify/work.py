@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from evalkit.classify.plain import plain
-from evalkit.classify.secrets import scrub
+from evalkit.classify.secrets import ambient_secrets, hide_in_output, scrub
 from evalkit.classify.trial import Attempt, Result, Trial
 from evalkit.text import clip, printable
 
@@ -76,6 +76,8 @@ class Work:
     cost: float | None = None  # declared, for one call
     stopped: bool = False
     failure: BaseException | None = None
+    # A service that a function wraps may echo its key. A shorter value could be an honest part of an answer.
+    _keys: list[str] = field(default_factory=lambda: ambient_secrets(shortest=20))
     _handed_back: list[Job] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _woken: threading.Event = field(default_factory=threading.Event)
@@ -93,6 +95,8 @@ class Work:
         trial = Trial(self.candidate, job.id, job.trial, attempts=(attempt,))
         if attempt.error is None:
             trial.output, trial.kind = outcome.output, None if outcome.whole else "not_storable"
+            if self._keys and any(map(repr(trial.output).__contains__, self._keys)):
+                trial.output = hide_in_output(trial.output, self._keys)
         else:
             trial.error, trial.kind = attempt.error, attempt.status
         self.save(trial)
