@@ -27,22 +27,25 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_atomically(path: Path, parts: Iterable[bytes]) -> None:
+def write_atomically(path: Path, parts: Iterable[bytes], *, durable: bool = False) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     with writing(path):
         try:
             with draft.open("wb") as file:
                 file.writelines(parts)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
 
 
 def rewrite(path: Path, new: bytes) -> None:
-    """Keeps a link a link, and the file's rights."""
+    """For the user's own files: keeps a link a link and the file's rights, and outlasts a power cut."""
     with writing(path):
         mode = path.stat().st_mode if path.exists() else None
-        write_atomically(path.resolve(), [new])
+        write_atomically(path.resolve(), [new], durable=True)
         if mode:
             path.chmod(mode)
 
