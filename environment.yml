@@ -27,7 +27,6 @@ dependencies:
   - pydantic
   - python-stdnum
   - scikit-learn
-  - scipy
   - tomlkit
   - tqdm
   - typer
@@ -37,6 +36,7 @@ dependencies:
   - nbval
   - pytest
   - pytest-xdist
+  - scipy
   - statsmodels
   - pip
   # This package, with what conda-forge lacks. pyproject.toml holds the version bounds.
