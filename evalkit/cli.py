@@ -68,6 +68,7 @@ def run(
 ) -> None:
     """Call each candidate on each case, score the outputs and write the report."""
     from evalkit.commands import planning, running
+    from evalkit.commands.concluding import Ending
     from evalkit.results import inside
 
     selection: dict[str, list[str]] = {}
@@ -76,12 +77,11 @@ def run(
         if not equals:
             raise EvalkitError(f"--where {quoted(pair)} is not KEY=VALUE. Write it like --where group=billing.")
         selection.setdefault(key, []).append(value)
-    loaded = planning.as_suite(suite)
+    loaded, ending = planning.as_suite(suite), Ending(json, no_report, no_tickets, gate, require_perfect)
     if gate:
-        chosen = [] if resume or retry_errors else planning.choose(loaded.config, candidate).values()
-        _refuse_empty_gate(bool(loaded.config.gates), [getattr(c, "gate", True) for c in chosen] or [True])
-    flags = {"--json": json, "--no-report": no_report, "--no-tickets": no_tickets, "--gate": gate}
-    running.FLAGS.set(tuple(flag for flag, given in (flags | {"--require-perfect": require_perfect}).items() if given))
+        names = _open(out).candidates if out and (resume or retry_errors) else planning.choose(loaded.config, candidate)
+        ending.refuse_empty_gate(loaded.config, names)
+    running.FLAGS.set(ending.flags)
     done = running.run(
         loaded,
         candidates=candidate,
@@ -98,7 +98,7 @@ def run(
         baseline=baseline,
         reveal=reveal,
     )
-    _conclude(inside(done), json, no_report, no_tickets, gate, require_perfect)
+    ending.conclude(inside(done))
 
 
 @app.command()
@@ -116,23 +116,24 @@ def score(
     reveal: Reveal = False,
 ) -> None:
     """Score a run's outputs by today's references and rules, without a call, into a new folder."""
-    from evalkit.commands.rescoring import rescore
+    from evalkit.commands.concluding import Ending
+    from evalkit.commands.rescoring import current_suite, rescore
 
-    _conclude(
-        rescore(_open(run, reveal), suite, out=out, baseline=baseline),
-        json,
-        no_report,
-        no_tickets,
-        gate,
-        require_perfect,
-    )
+    old, ending = _open(run, reveal), Ending(json, no_report, no_tickets, gate, require_perfect)
+    if gate:
+        ending.refuse_empty_gate(current_suite(old, suite).config, old.candidates)
+    new = rescore(old, suite, out=out, baseline=baseline)
+    del old  # a large run's report needs the memory
+    ending.conclude(new)
 
 
 @app.command()
 @console.only_results_on_stdout()
 def report(run: RunFolder, reveal: Reveal = False, no_tickets: NoTickets = False) -> None:
     """Write a run's report, summaries and tables again."""
-    _conclude(_open(run, reveal), no_tickets=no_tickets)
+    from evalkit.commands.concluding import Ending
+
+    Ending(no_tickets=no_tickets).conclude(_open(run, reveal))
 
 
 @app.command()
@@ -151,6 +152,7 @@ def compare(
 ) -> None:
     """Say whether B is better than A, on the cases that they share."""
     from evalkit import comparison
+    from evalkit.commands.concluding import shown
     from evalkit.store.files import as_json
 
     found = comparison.compare(a, b, candidate_a=candidate_a, candidate_b=candidate_b, margin=margin, reveal=reveal)
@@ -159,7 +161,7 @@ def compare(
     if json:
         console.emit(as_json(found.summary()))
     if not no_report:
-        tell(f"Report: {_shown(found.report(out, tickets=not no_tickets))}")
+        tell(f"Report: {shown(found.report(out, tickets=not no_tickets))}")
 
 
 @app.command()
@@ -254,49 +256,6 @@ def _open(folder: Path, reveal: bool = False) -> "Evaluation":
     from evalkit.store.folder import Stored
 
     return Evaluation(Stored(folder), reveal=reveal)
-
-
-def _shown(path: Path) -> str:
-    path = path.resolve()
-    return text.printable(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
-
-
-def _refuse_empty_gate(has_gates: bool, gated: list[bool]) -> None:
-    if not has_gates:
-        raise EvalkitError("--gate has nothing to decide: the suite has no gates. Add a [gates.NAME] to suite.toml.")
-    if not any(gated):
-        raise EvalkitError("--gate has nothing to decide: every candidate has gate = false. Run one that has not.")
-
-
-def _conclude(
-    run: "Evaluation",
-    json: bool = False,
-    no_report: bool = False,
-    no_tickets: bool = False,
-    gate: bool = False,
-    perfect: bool = False,
-) -> None:
-    from evalkit.analyse.summary import summarise
-    from evalkit.show.terminal import result_table
-    from evalkit.store.files import as_json
-
-    summary, tell = summarise(run), text.say if json else console.emit
-    tell(result_table(summary))
-    if json:
-        console.emit(as_json(summary))
-    if no_report:
-        tell(f"\nRun: {_shown(run.folder)}")
-    else:
-        from evalkit.commands.reporting import write_report
-
-        tell(f"\nReport: {_shown(write_report(run, tickets=not no_tickets))}")
-    deciding = [summary["candidates"][name] for name in run.gated or run.candidates]
-    if gate:
-        _refuse_empty_gate(bool(run.config.gates), [bool(run.gated)])
-    if gate and any(result["verdict"] != "pass" for result in deciding):
-        raise typer.Exit(1)
-    if perfect and any(result["metrics"]["passed"]["value"] < 1 for result in deciding):
-        raise typer.Exit(1)
 
 
 def main() -> None:

@@ -207,3 +207,15 @@ def test_the_command_that_resumes_keeps_the_flags_that_guard_the_result(tmp_path
 def test_the_first_error_of_each_candidate_is_said(tmp_path, capsys):
     evalkit.run(show.example("tickets"), candidates={"mine": lambda ticket: ticket.lower()}, out=tmp_path / "run")
     assert "mine, first error, on d1: AttributeError: 'dict' object" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"gates": ALL, "candidates": {"right": CANDIDATES["right"] | {"gate": False}}}]
+)
+@pytest.mark.parametrize("words", ["score first --out second", "run suite --out first --resume"])
+def test_a_gate_with_nothing_to_decide_is_refused_before_anything_is_written(suite, settings, words):
+    write(suite, 3, CODE, **{"candidates": CANDIDATES} | settings)
+    first = run(suite, candidates="right", out="first").folder
+    before = {path: path.stat().st_mtime_ns for path in suite.parent.rglob("*")}
+    assert "nothing to decide" in command(*words.split(), "--gate", code=2).stderr
+    assert first.exists() and {path: path.stat().st_mtime_ns for path in suite.parent.rglob("*")} == before

@@ -110,3 +110,16 @@ def test_a_recording_with_fewer_rows_than_k_says_which_k_fits(tmp_path):
     (tmp_path / "production.csv").write_text("id,label\na,x\n")
     (warning,) = evalkit.run(tmp_path, trials=3, out=tmp_path / "run", quiet=True).summary()["warnings"]
     assert "at most 1 row a case" in warning and "-k 1" in warning
+
+
+def test_scoring_again_keeps_a_recordings_warning_and_drops_one_about_a_rule_that_was_corrected(tmp_path):
+    suite = '[output.label]\n[candidates.production]\nrecorded = "production.csv"\n'
+    gate = '[gates.all]\nmetric = "passed"\nat_least = 1.0\nwhere = { id = "%s" }\n'
+    (tmp_path / "suite.toml").write_text(suite + gate % "z")
+    (tmp_path / "cases.jsonl").write_text('{"id": "a", "ticket": "Hello", "label": "x"}\n')
+    (tmp_path / "production.csv").write_text("id,label\na,x\nc,x\n")
+    first = evalkit.run(tmp_path, out=tmp_path / "first", quiet=True)
+    empty, surplus = first.summary()["warnings"]
+    assert "selects no case" in empty and "1 surplus row" in surplus
+    (tmp_path / "suite.toml").write_text(suite + gate % "a")
+    assert first.score(out=tmp_path / "second").summary()["warnings"] == [surplus]

@@ -60,7 +60,11 @@ def _summarise(run: Evaluation) -> Summary:
             }
             for r in manifest.rescored
         ],
-        "warnings": manifest.warnings + _check_warnings(run),
+        "warnings": [
+            *manifest.warnings,
+            *filter(None, (s.warning for s in manifest.sources.values())),
+            *_check_warnings(run),
+        ],
         "candidates": {name: _candidate(run, name) for name in run.candidates},
     }
 

@@ -157,13 +157,13 @@ def make_plan(
         folder=str(suite.folder),
         cases_sha256=cases_sha256(cases),
         rules=suite_rules(suite),
-        sources={name: Source(candidate.source_sha256, candidate.prompt) for name, candidate in ready.items()},
+        sources={name: Source(c.source_sha256, c.prompt, warning=c.warning) for name, c in ready.items()},
         provenance={},
         run_cases=len(cases),
         suite_cases=len(suite.cases),
         where=where,
         limit=limit,
         judges=used,
-        warnings=suite.empty_selections() + [candidate.warning for candidate in ready.values() if candidate.warning],
+        warnings=suite.empty_selections(),
     )
     return Plan(suite, cases, ready, judges, manifest)

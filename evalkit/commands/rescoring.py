@@ -18,7 +18,7 @@ from evalkit.commands.planning import (
     resolved,
     suite_rules,
 )
-from evalkit.commands.resuming import case_changes
+from evalkit.commands.resuming import ADDED, OTHER_INPUT, case_changes
 from evalkit.errors import EvalkitError
 from evalkit.gates.pairing import rule_changes
 from evalkit.load.case import Case, cases_sha256
@@ -33,13 +33,18 @@ from evalkit.store.manifest import Change, JudgeUsed, Rescoring, Source
 from evalkit.text import plural
 
 
+def current_suite(run: Evaluation, suite: Suite | PathArg | None) -> Suite:
+    """The one named, or else the run's own as it is now."""
+    folder = run.manifest.folder
+    if not suite and not Path(folder, "suite.toml").is_file():
+        raise EvalkitError(f"The run's suite is no longer in {folder}. Name its folder with --suite.")
+    return as_suite(suite or folder, trials=run.k)
+
+
 def rescore(
     run: Evaluation, suite: Suite | PathArg | None, *, out: PathArg | None, baseline: PathArg | None
 ) -> Evaluation:
-    old = run.manifest
-    if not suite and not Path(old.folder, "suite.toml").is_file():
-        raise EvalkitError(f"The run's suite is no longer in {old.folder}. Name its folder with --suite.")
-    suite = as_suite(suite or old.folder, trials=run.k)
+    old, suite = run.manifest, current_suite(run, suite)
     prove_scorer(suite.config)
     suite.cases = [_one_copy(case, run.stored) for case in suite.cases]
     cases = [case for case in suite.cases if case.id in run.stored.index]
@@ -48,13 +53,13 @@ def rescore(
     changes = case_changes(run.cases, cases if cut else suite.cases)
     if not cases:
         raise EvalkitError(f"{suite.name} has none of the run's cases. Name the run's own suite with --suite.")
-    if changes and changes[0].what == "with another input":
+    if changes and changes[0].what == OTHER_INPUT:
         raise EvalkitError(
             f"Cannot score {worded(changes[:1], () if run.reveal else held_out)[0]}. "
             "The stored outputs answer the old input. Put it back, or run the suite again."
         )
     for change in changes:
-        change.what += ", and left out for want of outputs" * (change.what == "added")
+        change.what += ", and left out for want of outputs" * (change.what == ADDED)
     if cut and len(suite.cases) != old.suite_cases:
         changes.append(Change(f"the suite had {plural(old.suite_cases, 'case')}, and has {len(suite.cases):,}"))
     changes += rule_changes(*(c.model_dump(include={"labelled_by", "policy"}) for c in (run.config, suite.config)))
@@ -75,13 +80,13 @@ def rescore(
         folder=str(suite.folder),
         cases_sha256=cases_sha256(cases),
         rules=rules,
-        sources={name: Source(source.sha256, source.prompt) for name, source in old.sources.items()},
+        sources={name: msgspec.structs.replace(source, since=0) for name, source in old.sources.items()},
         run_cases=len(cases),
         suite_cases=len(suite.cases),
         judges=judges,
         baseline=as_baseline(baseline) or old.baseline,
         rescored=[*old.rescored, Rescoring(now(), run.folder.name, changes, named)],
-        warnings=suite.empty_selections() + [w for w in old.warnings if not w.endswith("selects no case.")],
+        warnings=suite.empty_selections(),
     )
     index = {case.id: i for i, case in enumerate(cases)}
     lines: dict[str, Iterator[object]] = {"trials": _kept(run, "trials", index)}

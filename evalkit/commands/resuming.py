@@ -14,6 +14,8 @@ from evalkit.store.lines import whole_lines
 from evalkit.store.manifest import Change, Manifest, Source
 from evalkit.text import listing
 
+OTHER_INPUT, ADDED = "with another input", "added"
+
 
 def own_candidates(stored: Stored, config: Config, given: Candidates) -> Candidates:
     names = list(stored.manifest.sources)
@@ -34,13 +36,13 @@ def case_changes(old: list[Case], new: list[Case]) -> list[Change]:
     before, after = {case.id: case for case in old}, {case.id: case for case in new}
     both = [(before[id], case) for id, case in after.items() if id in before and before[id] != case]
     lists = {
-        "with another input": [b.id for a, b in both if (a.input, a.ticket) != (b.input, b.ticket)],
+        OTHER_INPUT: [b.id for a, b in both if (a.input, a.ticket) != (b.input, b.ticket)],
         "with another reference": [b.id for a, b in both if a.expected != b.expected],
         "with another group, flag, rationale or metadata": [
             b.id for a, b in both if a.sha256 == b.sha256 and content_sha256(a) != content_sha256(b)
         ],
         "removed": [id for id in before if id not in after],
-        "added": [id for id in after if id not in before],
+        ADDED: [id for id in after if id not in before],
     }
     return [Change(what, ids) for what, ids in lists.items() if ids]
 

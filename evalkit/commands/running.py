@@ -36,6 +36,12 @@ class Interrupted(KeyboardInterrupt, SystemExit):
         self.code = code
 
 
+class Stopped(EvalkitError):
+    """A run that began and could not go on. `reason` is the message without the way to resume."""
+
+    reason = ""
+
+
 def run(
     suite: Suite | PathArg,
     *,
@@ -124,7 +130,9 @@ def run(
                 way = f"the same call, with resume=True, out={str(folder)!r}"
             saved = f"What finished is saved, and the run is incomplete. Go on with: {way}"
             if isinstance(stop, EvalkitError):
-                raise EvalkitError(f"{stop}\n{saved}") from None
+                stopped = Stopped(f"{stop}\n{saved}")
+                stopped.reason = str(stop)
+                raise stopped from None
             text.say(f"Interrupted. {saved}")
             if not in_notebook():
                 raise Interrupted(130) from None

@@ -64,7 +64,7 @@ def try_ticket(run: Evaluation, ticket: Any, candidate: str | None) -> pd.DataFr
     with TemporaryDirectory() as folder:
         try:
             trials = running.run(alone, candidates=names, out=folder, quiet=True).trials
-        except EvalkitError as error:  # there is no run to resume
-            raise EvalkitError(str(error).partition("\nWhat finished is saved")[0]) from None
+        except running.Stopped as stopped:  # there is no run to resume
+            raise EvalkitError(stopped.reason) from None
     checks = [f"check_{name}" for name in config.check_names if name != "label_match"]
     return trials[["candidate", *(f"output_{field}" for field in config.output), *checks, "error", "seconds", "output"]]

@@ -18,6 +18,7 @@ from evalkit.score.scores import Scores
 from evalkit.store.calibration import JudgeCalibration
 
 _WORST_FIRST = ("fail", "inconclusive", "pass")
+PLAIN_REASONS = {"pass": "it meets the bar", "fail": "it misses the bar"}
 Figure = Callable[[float], Metric]  # of the scale: how many times as many cases
 
 
@@ -53,11 +54,12 @@ def _clears(gate: Gate, figure: Metric) -> str:
 def _decide(gate: Gate, figure: Figure, cases: int) -> Outcome:
     result = _clears(gate, figure(1))
     if result != "inconclusive":
-        subject = "its whole interval" if gate.confident else "it"
-        value, (bar,) = abs(figure(1)["value"]), gate.bars.values()
-        if not gate.confident and value != bar and abs(float(text.points(value)) - bar * 100) < 0.51:
-            subject = f"before rounding, at {text.exact_percent(round(value, 6))}, it"
-        return Outcome(result, f"{subject} {'meets' if result == 'pass' else 'misses'} the bar")
+        reason, value, (bar,) = PLAIN_REASONS[result], abs(figure(1)["value"]), gate.bars.values()
+        if gate.confident:
+            reason = f"its whole interval {'meets' if result == 'pass' else 'misses'} the bar"
+        elif value != bar and abs(float(text.points(value)) - bar * 100) < 0.51:
+            reason = f"before rounding, at {text.exact_percent(round(value, 6))}, {reason}"
+        return Outcome(result, reason)
     needed = cases_needed(cases, lambda scale: _clears(gate, figure(scale)) != "inconclusive")
     more = None if needed is None else needed - cases
     advice = f"about {text.plural(more, 'more case')}" if more else "no likely number of cases"

@@ -7,6 +7,7 @@ from markupsafe import Markup
 from evalkit import text
 from evalkit.analyse.summary import Summary
 from evalkit.analyse.tables import worst_first
+from evalkit.gates.verdicts import PLAIN_REASONS
 from evalkit.results import Run
 from evalkit.score.scores import YES
 from evalkit.show import charts, sentences
@@ -59,7 +60,7 @@ def _gates(page: Page, name: str) -> Markup:
     def why(gate: Summary) -> Any:
         held_out = f"{gate['blocking_held_out']:,} held out" if gate["blocking_held_out"] else ""
         blockers = [case_links(gate["blocking"], 3), " and " * bool(gate["blocking"] and held_out), held_out]
-        plain = gate["reason"] in ("it meets the bar", "it misses the bar")
+        plain = gate["reason"] in PLAIN_REASONS.values()
         return [None if plain else tag("div", gate["reason"][0].upper() + gate["reason"][1:] + "."), blockers]
 
     gates = sorted(page.results[name]["gates"].items(), key=lambda pair: pair[1]["result"] == "pass")

@@ -18,6 +18,7 @@ class Source(msgspec.Struct, omit_defaults=True):
     sha256: str
     prompt: str | None = None
     since: int = 0  # its lines before this many came from a version that completed no trial
+    warning: str | None = None
 
 
 class JudgeUsed(msgspec.Struct):
@@ -55,7 +56,7 @@ class Manifest(msgspec.Struct):
     judges: dict[str, JudgeUsed] = {}
     baseline: Baseline | None = None
     rescored: list[Rescoring] = []
-    warnings: list[str] = []
+    warnings: list[str] = []  # about the rules
 
 
 def implementation_sha256(source: Source, candidate: Candidate) -> str:
