@@ -177,7 +177,13 @@ def baseline(
     opened = _open(run)
     if opened.partial:
         raise EvalkitError(f"{run} cannot be a baseline: {opened.partial}. Run the whole suite.")
-    console.emit(baseline_text(opened.as_baseline(the_candidate(opened, candidate, "-c"))))
+    name = the_candidate(opened, candidate, "-c")
+    completed, remedy = opened.scores[name].completed, "Once the cause is gone, call them again with --retry-errors."
+    if not completed.any():
+        raise EvalkitError(f"{run} cannot be a baseline: no trial completed, so nothing could fall below it. {remedy}")
+    if errors := int((~completed).sum()):
+        text.say(f"{text.plural(errors, 'trial')} ended in an error, which lowers the bar for later runs. {remedy}")
+    console.emit(baseline_text(opened.as_baseline(name)))
 
 
 @app.command()

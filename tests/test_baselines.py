@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from small_suites import command, mine, numbered, run, save_baseline, write, wrong_on
+from small_suites import CRASH, command, mine, numbered, run, save_baseline, write, wrong_on
 
 import evalkit
 
@@ -123,3 +123,22 @@ def test_only_a_whole_run_of_one_named_candidate_is_a_baseline(suite):
     refused = command("baseline", two, code=2)
     assert "Name one with -c" in refused.stderr and not refused.stdout
     assert json.loads(command("baseline", two, "-c", "y").stdout)["candidate"] == "y"
+
+
+@pytest.mark.parametrize(("keys", "said"), [({"gate": False}, "has gate = false"), ({"default": False}, "was not run")])
+def test_taking_the_baselines_candidate_out_of_the_verdict_is_flagged(tmp_path, keys, said):
+    def suite(**keys):
+        candidates = {"mine": {"python": "code_:right", **keys}, "other": {"python": "code_:right"}}
+        code = {"code_": "def right(ticket): return 'a'"}
+        return write(tmp_path / "suite", numbered(2, critical=True), code, candidates=candidates, gates={"g": GATE})
+
+    baseline = save_baseline(run(suite(), candidates=None))
+    assert "does not decide" not in repr(run(suite(), candidates=None, baseline=baseline))
+    assert f"The baseline is of mine, which {said}" in repr(run(suite(**keys), candidates=None, baseline=baseline))
+
+
+def test_a_baseline_of_an_outage_is_refused_and_one_with_errors_says_so(suite):
+    assert "no trial completed" in command("baseline", run(suite, otherwise=CRASH).folder, code=2).stderr
+    done = command("baseline", run(suite, {2: CRASH}).folder)
+    assert "1 trial ended in an error" in done.stderr and json.loads(done.stdout)["cases"]["2"]["passes"] == 0
+    assert not command("baseline", run(suite).folder).stderr

@@ -197,3 +197,10 @@ def test_a_confident_max_drop_fails_only_on_a_clear_fall(gated):
     baseline = save_baseline(run(suite))
     results = [outcome(suite, wrong_on(*range(1, n + 1)), baseline=baseline)["result"] for n in (0, 5, 15)]
     assert results == ["pass", "inconclusive", "fail"]
+
+
+@pytest.mark.parametrize("metric", ["passed", "in_scope", "pass@1", "pass^2"])
+def test_errors_do_not_meet_an_upper_bar_on_a_rate_of_successes(gated, metric):
+    suite = gated({"metric": metric, "at_most": 0.3}, 4, trials=2, output=ABSTAINING)
+    assert_inconclusive(outcome(suite, dict.fromkeys((1, 2, 3), CRASH)), "6 errored")
+    assert outcome(suite, wrong_on(1, 2, 3) | {4: CRASH})["result"] == "pass"

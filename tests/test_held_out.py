@@ -111,3 +111,8 @@ def test_the_command_prints_none_unless_asked(tmp_path):
     hidden, revealed = command(*words, cwd=tmp_path), command(*words, "--reveal", cwd=tmp_path)
     assert "SECRET" not in hidden.stdout + hidden.stderr
     assert "SECRET-1" in revealed.stdout
+
+
+def test_unconfirmed_held_out_cases_are_counted_in_the_verdict(tmp_path):
+    done = run(write(tmp_path / "suite", CASES))
+    assert "Nobody has confirmed the reference of 3 cases: 3 held out." in repr(done)

@@ -117,6 +117,20 @@ def test_a_confident_gate_on_a_judge(root):
     assert gate(graded(graded_suite(root, cases=200, at_least=0.8, confident=True), *["bad"] * 20))["result"] == "pass"
 
 
+@pytest.mark.parametrize(("reason", "result"), [(CRASH, "fail"), ("unclear", "inconclusive")])
+def test_the_correction_forgives_no_trial_that_was_not_graded(root, reason, result):
+    """The judge misses a tenth of good outputs, so a raw 90% would be corrected to 100%."""
+    done = graded(graded_suite(root, at_least=1.0), reason)
+    assert (gate(done)["result"], gate(done)["figure"]["value"]) == (result, 0.9)
+    assert mine(done)["judges"]["fair"]["corrected"] == gate(done)["figure"]
+    mixed = mine(graded(graded_suite(root), reason, reason, "bad", "bad"))["judges"]["fair"]["corrected"]
+    assert mixed["value"] == approx(0.8 * (6 / 8 + 0.8 - 1) / (0.9 + 0.8 - 1))
+
+
+def test_crashes_do_not_meet_an_upper_bar_on_a_judge(root):
+    assert gate(graded(graded_suite(root, at_most=0.5), *[CRASH] * 8))["result"] == "inconclusive"
+
+
 def test_a_gate_that_hangs_on_unreadable_verdicts_is_inconclusive(root):
     suite = graded_suite(root, at_least=0.8)
     assert gate(graded(suite, "unclear"))["result"] == "pass"

@@ -39,7 +39,7 @@ def hostile(tmp_path_factory):
 def test_the_headline_counts_the_error(tickets):
     first_screen = words(tickets[1]).partition("Which checks fail?")[0]
     assert "First try" in first_screen
-    assert "conservative-v2, which passes most: 8/10 · 80% (49–94)" in first_screen
+    assert "conservative-v2 passes the most trials: 8/10 · 80% (49–94)" in first_screen
     assert "did not pass 2 trials: 1 with an error, 1 with a wrong label" in first_screen
     assert "5 fixed, 0 broken: better by 50 points (5 to 78)" in first_screen
     assert "8/9" not in first_screen

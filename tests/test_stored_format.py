@@ -56,7 +56,7 @@ def test_the_sample_keeps_its_gates_judge_baseline_and_history(folder):
     assert (ratio(judge["sensitivity"]), ratio(judge["specificity"]), judge["corrected"]["value"]) == (
         (3, 4),
         (2, 2),
-        1,
+        7 / 8,
     )
     assert [chat["against_baseline"][key] for key in ("cases", "broken", "changed")] == [3, ["c2"], ["c3"]]
     assert summary["rescored"][0]["changes"] == ["1 case with another reference: c3"]

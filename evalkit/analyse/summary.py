@@ -11,7 +11,6 @@ from evalkit.analyse.evaluation import Evaluation
 from evalkit.gates.pairing import MARGIN, Pairing, difference, moves
 from evalkit.gates.verdicts import describe, worst
 from evalkit.load.values import sha256
-from evalkit.metrics.judges import corrected
 from evalkit.metrics.labels import agreement, label_pairs, references
 from evalkit.metrics.rates import Metric, Numbers, rate
 from evalkit.metrics.usage import bad_outputs, usage
@@ -33,6 +32,7 @@ def summarise(run: Evaluation) -> Summary:
 def _summarise(run: Evaluation) -> Summary:
     config, manifest = run.config, run.manifest
     held_out = {case.id for case in run.cases if case.held_out}
+    unconfirmed = run.slices.get("unconfirmed=true", run.every[:0])
     return {
         "format": FORMAT,
         "k": run.k,
@@ -51,7 +51,8 @@ def _summarise(run: Evaluation) -> Summary:
             "rules_sha256": sha256(manifest.rules),
         },
         "revealed": run.reveal,
-        "unconfirmed": run.shown_ids(run.slices.get("unconfirmed=true", run.every[:0])),
+        "unconfirmed": run.shown_ids(unconfirmed),
+        "unconfirmed_held_out": int((~run.is_shown[unconfirmed]).sum()),
         "rescored": [
             {
                 "time": r.time,
@@ -109,7 +110,7 @@ def _judge(run: Evaluation, name: str, judge: str) -> Summary:
     used = usage(run.stored.verdicts[judge][name])
     return {
         "raw": raw,
-        "corrected": corrected(raw, calibration.sensitivity, calibration.specificity) if calibration else None,
+        "corrected": run.rates[name].corrected(judge, calibration, run.every) if calibration else None,
         "fail": int(((states == NO) & scores.completed).sum()),
         "unreadable": int((states == UNKNOWN).sum()),
         "no_output": int((~scores.completed).sum()),

@@ -12,10 +12,9 @@ from evalkit.analyse.tables import NOT_MADE
 from evalkit.explore.filters import spoken
 from evalkit.load.values import as_text
 from evalkit.score.reading import output_text
-from evalkit.score.scores import YES
 from evalkit.show import markup
 from evalkit.show.markup import facts, fold, joined, mark, said, table, tag
-from evalkit.show.parts import case_flags
+from evalkit.show.parts import case_flags, check_faults
 from evalkit.store.folder import is_completed
 from evalkit.text import clip
 
@@ -63,7 +62,7 @@ def _trial(run: Evaluation, name: str, index: int, j: int) -> Markup:
         return joined([mark("fail", "error"), said((trial and trial.error) or NOT_MADE, "error", 500)])
     answer = ", ".join(spoken(labels[index, j]) for labels in scores.labels.values())
     answer = answer if scores.readable[index, j] else "unreadable output"
-    failed = [check for check, states in scores.checks.items() if states[index, j] != YES]
+    failed = check_faults(scores, (index, j))
     values = scores.scorer.read(trial.output) or {}
     rest = [
         f"{field} {value:.2f}" if isinstance(value, float) else f"{field}: {clip(as_text(value), 160)}"
@@ -73,7 +72,7 @@ def _trial(run: Evaluation, name: str, index: int, j: int) -> Markup:
     return joined(
         [
             mark("fail" if failed else "pass", answer),
-            tag("small.error", f"fails {', '.join(failed)}") if failed else None,
+            tag("small.error", failed) if failed else None,
             tag("small", " · ".join(rest)),
             fold(tag("span.soft", "raw output"), said(output_text(trial.output), "code")) if failed else None,
         ]

@@ -11,8 +11,7 @@ from evalkit.gates.pairing import Pairing
 from evalkit.load.case import describe_where, selected
 from evalkit.load.config import CLEARS, Gate
 from evalkit.load.validation import PASS_J
-from evalkit.metrics.judges import corrected
-from evalkit.metrics.rates import Metric, Numbers, cases_needed, paired, pass_j_by_case, rate
+from evalkit.metrics.rates import Metric, Numbers, cases_needed, paired, pass_j, pass_j_by_case, rate
 from evalkit.metrics.tallies import Metrics
 from evalkit.score.scores import Scores
 from evalkit.store.calibration import JudgeCalibration
@@ -42,6 +41,15 @@ def describe(gate: Gate) -> str:
         words = f"falls by at most {text.exact_points(bar)} points"
     where = f" where {describe_where(gate.where)}" if gate.where else ""
     return f"{gate.metric} {words}{where}{', with confidence' if gate.confident else ''}"
+
+
+def _wants_few(gate: Gate) -> bool:
+    return gate.at_most is not None or gate.below is not None
+
+
+def _hanging_on(unknown: Numbers, what: str, figure: Metric | None = None) -> Outcome:
+    reason = f"it depends on how {text.plural(int(unknown.sum()), what)} would have turned out"
+    return Outcome("inconclusive", reason, figure)
 
 
 def _clears(gate: Gate, figure: Metric) -> str:
@@ -89,15 +97,24 @@ class Gatekeeper:
         if gate.max_drop is not None:
             return self._drop(gate, cases, sign, j)
         if match:
-            outcome = _decide(gate, lambda scale: self.metrics.one(gate.metric, cases, scale), len(cases))
+            outcome = self._per_case(gate, cases, sign, j)
             count, of, unknown = pass_j_by_case(self.metrics.passes[cases], self.metrics.k, sign, j), 1, 0
         else:
             outcome = self._tallied(gate, cases)
             count, _, unknown, of = (numbers[cases] for numbers in self.metrics.tallies[gate.metric])  # type: ignore[assignment]
         outcome.figure = outcome.figure or figure
         if outcome.result != "pass" and not self.distrust.get(gate.metric) and not len(outcome.blocking):
-            wants_many = gate.at_least is not None or gate.above is not None
-            outcome.blocking = cases[count < of if wants_many else count + unknown > 0]
+            outcome.blocking = cases[count + unknown > 0 if _wants_few(gate) else count < of]
+        return outcome
+
+    def _per_case(self, gate: Gate, cases: Numbers, sign: str, j: int) -> Outcome:
+        def decide(passes: Numbers) -> Outcome:
+            return _decide(gate, lambda scale: pass_j(passes, self.metrics.k, sign, j, scale), len(cases))
+
+        passes, errors = self.metrics.passes[cases], self.metrics.errors[cases] * _wants_few(gate)
+        outcome = decide(passes)
+        if errors.any() and decide(passes + errors).result != outcome.result:
+            return _hanging_on(errors, "errored trial")
         return outcome
 
     def _tallied(self, gate: Gate, cases: Numbers) -> Outcome:
@@ -106,11 +123,19 @@ class Gatekeeper:
         if reason := self.distrust.get(name):
             return Outcome("inconclusive", reason)
         calibration = self.calibrations.get(name)
+        what = "unreadable verdict" if calibration else "errored or unreadable trial"
+        # These count an error as a failure, which would help under an upper bar.
+        if _wants_few(gate) and (calibration or name in ("passed", "abstention", "in_scope")):
+            unknown, what = unknown + self.metrics.errors[cases] * (of > 0), "errored or unreadable trial"
 
-        def decide(counts: Numbers) -> Outcome:
+        def decide(more: Numbers) -> Outcome:
+            """With so many more of each case's trials counted."""
+
             def figure(scale: float) -> Metric:
-                raw = rate(counts, of, scale)
-                return (corrected(raw, calibration.sensitivity, calibration.specificity) or {}) if calibration else raw
+                if not calibration:
+                    return rate(count + more, of, scale)
+                found = self.metrics.corrected(name, calibration, cases, scale) or {}
+                return {key: min(round(end + int(more.sum()) / int(of.sum()), 12), 1) for key, end in found.items()}
 
             if not figure(1):
                 return Outcome("inconclusive", "the judge is no better than chance")
@@ -118,13 +143,11 @@ class Gatekeeper:
             outcome.figure = figure(1) if calibration else None
             return outcome
 
-        outcome = decide(count)
-        if unknown.any() and decide(count + unknown).result != outcome.result:
-            what = "unreadable verdict" if calibration else "errored or unreadable trial"
-            reason = f"it depends on how {text.plural(int(unknown.sum()), what)} would have turned out"
-            return Outcome("inconclusive", reason, outcome.figure)
+        outcome = decide(0 * count)
+        if unknown.any() and decide(unknown).result != outcome.result:
+            return _hanging_on(unknown, what, outcome.figure)
         if name == "completed" and (retried := (self.scores.retried & self.scores.completed)[cases].sum(1)).any():
-            first = decide(count - retried)
+            first = decide(-retried)
             if worst([first.result, outcome.result]) != outcome.result:
                 reason = f"before errors were retried, {first.reason}"
                 blocking = cases[count - retried < of]

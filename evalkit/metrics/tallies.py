@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from evalkit.load.validation import PASS_J
+from evalkit.metrics.judges import corrected
 from evalkit.metrics.rates import Metric, Numbers, pass_j, rate
 from evalkit.score.scores import UNKNOWN, YES, Scores
+from evalkit.store.calibration import JudgeCalibration
 
 
 class Tally(NamedTuple):
@@ -46,11 +48,17 @@ class Metrics:
         ]
         self.tallies = {name: tally(scores, name) for name in (*config.metric_names, *scores.verdicts)}
         self.passes = self.tallies["passed"].count_
+        self.errors = self.k - self.tallies["completed"].count_
 
     def one(self, name: str, cases: Numbers, scale: float = 1) -> Metric:
         if match := PASS_J.fullmatch(name):
             return pass_j(self.passes[cases], self.k, match[1], int(match[2]), scale)
         return rate(self.tallies[name].count_[cases], self.tallies[name].of[cases], scale)
+
+    def corrected(self, judge: str, known: JudgeCalibration, cases: Numbers, scale: float = 1) -> Metric | None:
+        _, of, unreadable, _ = self.tallies[judge]
+        graded = rate((of - unreadable - self.errors)[cases], of[cases], scale)
+        return corrected(self.one(judge, cases, scale), known.sensitivity, known.specificity, graded)
 
     def all(self, cases: Numbers) -> dict[str, Metric]:
         return {name: self.one(name, cases) for name in self.names}

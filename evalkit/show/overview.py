@@ -9,7 +9,7 @@ from evalkit.analyse.summary import Summary
 from evalkit.analyse.tables import worst_first
 from evalkit.gates.verdicts import PLAIN_REASONS
 from evalkit.results import Run
-from evalkit.score.scores import YES
+from evalkit.score.scores import NO
 from evalkit.show import charts, sentences
 from evalkit.show.markup import View, case_links, figure, fold, joined, mark, said, table, tag, view
 from evalkit.show.parts import Page, case_name, heading, metric, reference
@@ -91,7 +91,8 @@ def _causes(page: Page, name: str) -> Markup | None:
         "evidence": "without a true quote",
     }
     for check in dict.fromkeys(["shape", "label_match", *scores.checks]):
-        faults[words.get(check, f"failing {check}")] = scores.checks[check] != YES
+        faults[words.get(check, f"failing {check}")] = scores.checks[check] == NO
+    faults["with a check that gave no answer"] = ~scores.passed
     left, causes = ~scores.passed, []
     for cause, found in faults.items():
         if count := int((left & found).sum()):

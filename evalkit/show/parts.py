@@ -14,7 +14,7 @@ from evalkit.load.case import FLAGS, Case
 from evalkit.load.values import as_list
 from evalkit.results import Run, inside
 from evalkit.score.reading import output_text
-from evalkit.score.scores import YES
+from evalkit.score.scores import NO, UNKNOWN, Scores
 from evalkit.show import markup
 from evalkit.show.markup import joined, said, tag
 from evalkit.store.folder import is_completed, is_made
@@ -89,8 +89,17 @@ def answer_in_brief(run: Evaluation, name: str, position: int) -> str:
     if not scores.readable[at]:
         return "unreadable"
     labels = ", ".join(label_name(labels[at]) for labels in scores.labels.values())
-    failed = [check for check, states in scores.checks.items() if states[at] != YES and check != "label_match"]
-    return f"{labels} (fails {', '.join(failed)})" if failed else labels
+    faults = check_faults(scores, at, but="label_match")
+    return f"{labels} ({faults})" if faults else labels
+
+
+def check_faults(scores: Scores, at: tuple[int, int], but: str = "") -> str:
+    """fails shape; no_page unknown"""
+    failed, unknown = (
+        ", ".join(check for check, states in scores.checks.items() if states[at] == state and check != but)
+        for state in (NO, UNKNOWN)
+    )
+    return "; ".join(filter(None, [failed and f"fails {failed}", unknown and f"{unknown} unknown"]))
 
 
 def metric(name: str) -> Callable[[Summary], Any]:

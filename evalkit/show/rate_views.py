@@ -69,8 +69,8 @@ def groups(run: Run) -> View | None:
     rows = {title(key): [charts.dot(passed(name, key), name) for name in page.results] for key in drawn}
     weakest = passed(lead, keys[0])
     finding = f"{lead} is weakest on {title(keys[0])}: {text.rate(weakest)}"
-    if weakest["value"] == passed(lead, keys[-1])["value"]:
-        finding = f"{lead} scores the same in every group"
+    if weakest["value"] >= page.passed(lead)["value"]:
+        finding = f"{lead} does no worse in any group than it does overall"
     cells = [
         [title(key), *(rate(passed(n, key), page.colours[n]) for n in page.results)] for key in keys[:_MOST_GROUPS]
     ]

@@ -44,7 +44,7 @@ def verdicts(summary: Summary) -> list[tuple[str, str]]:
     if len(best) > 1:
         finding = f"{text.listing(best)} tie, each passing {passed['count']:,} of {text.plural(passed['of'], 'trial')}."
     else:
-        finding = f"Trials passed by {best[0]}{', which passes most' if len(results) > 1 else ''}: {text.rate(passed)}."
+        finding = f"{best[0]} passes {'the most trials: ' if len(results) > 1 else ''}{text.rate(passed)}."
     return [("none", f"{finding} The suite has no gates, so there is no verdict.")]
 
 
@@ -85,8 +85,9 @@ def cautions(summary: Summary) -> list[str]:
         found.append(f"{summary['partial'].capitalize()}, so it can pass no gate.")
     if summary["revealed"] and summary["suite"]["held_out"]:
         found.append("Held-out cases are revealed here. Whatever is tuned on them now is no longer tested by them.")
-    if ids := summary["unconfirmed"]:
-        found.append(f"Nobody has confirmed the reference of {text.plural(len(ids), 'case')}: {text.listing(ids)}.")
+    ids, hidden = summary["unconfirmed"], summary["unconfirmed_held_out"]
+    if count := len(ids) + hidden:
+        found.append(f"Nobody has confirmed the reference of {text.plural(count, 'case')}: {_named(ids, hidden)}.")
     for rescoring in summary["rescored"]:
         changes = "; ".join(rescoring["changes"]) or "nothing"
         found.append(f"Re-scored from {rescoring['source']}. Changed after the outputs were seen: {changes}.")
@@ -97,9 +98,17 @@ def cautions(summary: Summary) -> list[str]:
     against = next(iter(summary["candidates"].values()))["against_baseline"]
     if against and against["changes"]:
         found.append(f"The test differs from the baseline's: {'; '.join(against['changes'])}.")
+    if against and any(result["verdict"] for result in summary["candidates"].values()):
+        former = summary["candidates"].get(against["a"])
+        if not former or not former["gate"]:
+            why = "has gate = false" if former else "was not run"
+            found.append(f"The baseline is of {against['a']}, which {why}, so it does not decide this run.")
     return [*found, *summary["warnings"]]
 
 
 def blockers(gate: Summary) -> str:
-    held_out = [f"{gate['blocking_held_out']:,} held out"] if gate["blocking_held_out"] else []
-    return " and ".join(filter(None, [text.listing(gate["blocking"]), *held_out]))
+    return _named(gate["blocking"], gate["blocking_held_out"])
+
+
+def _named(ids: list[str], held_out: int) -> str:
+    return " and ".join(filter(None, [text.listing(ids), f"{held_out:,} held out" if held_out else ""]))

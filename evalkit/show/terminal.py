@@ -2,6 +2,7 @@
 
 from evalkit import text
 from evalkit.analyse.summary import Summary
+from evalkit.gates.verdicts import PLAIN_REASONS
 from evalkit.show import sentences
 
 
@@ -33,8 +34,9 @@ def findings(summary: Summary) -> list[str]:
         for title, gate in result["gates"].items():
             if gate["result"] != "pass" and result["gate"] and not summary["partial"]:
                 blockers = sentences.blockers(gate) if gate["result"] == "fail" else ""
-                why = f"Blocked by {blockers}" if blockers else gate["reason"]
-                said = f"{gate['rule']}, found {sentences.figure(gate)}. {why[0].upper()}{why[1:]}."
+                reason = "" if blockers and gate["reason"] in PLAIN_REASONS.values() else gate["reason"]
+                why = [reason and f"{reason[0].upper()}{reason[1:]}.", blockers and f"Blocked by {blockers}."]
+                said = " ".join(filter(None, [f"{gate['rule']}, found {sentences.figure(gate)}.", *why]))
                 lines.append(f"{name}, gate {title}: {gate['result']}. Wanted {said}")
         if change := result["against_baseline"]:
             lines.append(f"{name} against the baseline: {sentences.since_baseline(change)}.")

@@ -45,16 +45,20 @@ def difference(random, n):
         yield q - p, [paired(row) for row in (random.binomial(k, b) - random.binomial(k, a)) / k]
 
 
-def judged(random, n, examples):
+def judged(random, n, examples, errors=0.0):
     """`examples` good and as many bad outputs calibrate the judge, afresh in each replicate."""
     ones = np.ones(examples, int)
     measured = [rate(np.arange(examples) < right, ones) for right in range(examples + 1)]
     for p, (sensitivity, specificity), k in product(RATES, JUDGES, (1, 3)):
-        good = random.binomial(k, difficulty(p, 0.5).rvs((REPLICATES, n), random_state=random))
-        passes = random.binomial(good, sensitivity) + random.binomial(k - good, 1 - specificity)
-        rights = random.binomial(examples, (sensitivity, specificity), (REPLICATES, 2))
-        rows = zip(passes, rights, strict=True)
-        yield p, [corrected(rate(row, np.full(n, k)), measured[hits], measured[stops]) for row, (hits, stops) in rows]
+        graded = random.binomial(k, 1 - errors, (REPLICATES, n)) if errors else np.full((REPLICATES, n), k)
+        good = random.binomial(graded, difficulty(p, 0.5).rvs((REPLICATES, n), random_state=random))
+        passes = random.binomial(good, sensitivity) + random.binomial(graded - good, 1 - specificity)
+        rights, trials = random.binomial(examples, (sensitivity, specificity), (REPLICATES, 2)), np.full(n, k)
+        intervals = [
+            corrected(rate(row, trials), measured[hits], measured[stops], rate(done, trials))
+            for row, done, (hits, stops) in zip(passes, graded, rights, strict=True)
+        ]
+        yield p * (1 - errors), intervals
 
 
 def table_row(name, n, settings):
@@ -76,6 +80,8 @@ def main():
             print(table_row(name, n, simulate(random, n)), flush=True)
     for examples, n in product((20, 100), (30, 300)):
         print(table_row(f"corrected, {2 * examples} examples", n, judged(random, n, examples)), flush=True)
+    for n in (30, 300):
+        print(table_row("corrected, 200 examples, 20% errors", n, judged(random, n, 100, 0.2)), flush=True)
 
 
 if __name__ == "__main__":
