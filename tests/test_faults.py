@@ -5,8 +5,9 @@ import os
 import resource
 import signal
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from decimal import Decimal
+from pathlib import Path
 
 import psutil
 import pytest
@@ -428,3 +429,30 @@ def test_interrupting_the_kernel_saves_the_run_and_shows_no_stack(kernel, suite,
     (suite / "go").touch()
     execute(client, call + ", resume=True)")
     assert calls(suite) == ["t1", "t2", "t3", "t3", "t4", "t5"]
+
+
+@pytest.mark.parametrize(
+    ("edited", "matters"),
+    [("helper.py", True), ("app/__init__.py", True), ("app/deep.py", True), ("app/unused.py", False)],
+)
+def test_a_candidate_changes_with_the_files_that_it_imports(edited, matters, suite, out, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_suite(suite, PYTHON, code="import json, evalkit, helper\nclassify = helper.classify")
+    (suite / "helper.py").write_text("def classify(ticket):\n    from app import entry\n    return entry.LABEL\n")
+    (tmp_path / "app").mkdir()
+    for name, source in {"__init__": "", "entry": "from .deep import *", "deep": "LABEL = 'bug'", "unused": ""}.items():
+        (tmp_path / "app" / f"{name}.py").write_text(source)
+    assert evalkit.run(suite, out=out).trials["output"].tolist() == ["bug"] * 3
+    with (suite / edited if edited == "helper.py" else tmp_path / edited).open("a") as file:
+        file.write("\n# edited")
+    with pytest.raises(EvalkitError, match=r"the code.* of candidate mine") if matters else nullcontext():
+        evalkit.run(suite, out=out, retry_errors=True)
+
+
+@pytest.mark.parametrize("code", ["import os\nos.chdir('suite')\nclassify = str", on_second("os.chdir('suite')")])
+@pytest.mark.parametrize("folder", ["here", None])
+def test_a_candidate_that_changes_directory_does_not_move_the_run(code, folder, suite, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = evalkit.run(write_suite(suite, PYTHON, code=code), out=folder)
+    assert done.summary()["complete"] and done.folder.is_relative_to(tmp_path / (folder or "outputs"))
+    assert Path.cwd() == tmp_path

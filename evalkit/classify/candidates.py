@@ -46,7 +46,7 @@ def _function(suite: Suite, candidate: Candidate | Function, scheduler: str | No
         digest = sha256([spec_sha256(target, suite.folder), files])
     else:
         config = Candidate(python=getattr(candidate, "__qualname__", type(candidate).__name__))
-        target, digest = candidate, function_sha256(candidate)
+        target, digest = candidate, function_sha256(candidate, suite.folder)
     if scheduler:
         from evalkit.classify.cluster import cluster_caller
 

@@ -1,6 +1,7 @@
 """Scores stored outputs by a suite as it is now. Imports no candidate and calls nothing."""
 
 from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
 
 import msgspec
@@ -92,11 +93,13 @@ def rescore(
     lines: dict[str, Iterator[object]] = {"trials": _kept(run, "trials", index)}
     if judges:
         lines["verdicts"] = _kept(run, "verdicts", index)
+    home = Path.cwd()  # a check may leave it
     with suite_code(suite.folder):
         if suite.config.checks:
             scorers = {name: Scorer(suite.config, cases, c.abstain_below) for name, c in candidates.items()}
             lines["checks"] = _checked(run, OwnChecks(suite.config), scorers, index)
-        folder = new_folder(out, suite.name)
+        with chdir(home):
+            folder = new_folder(out, suite.name).resolve()
         with locked(folder):
             start_run(folder, manifest, cases, **lines)
             write_summaries(rescored := Evaluation(Stored(folder, cases), reveal=run.reveal))

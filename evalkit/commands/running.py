@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, chdir, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -76,7 +76,7 @@ def run(
         if resume or retry_errors:
             if out is None or not (Path(out) / "run.json").exists():
                 raise EvalkitError(f"There is no run to continue in {out or '--out'}. Give --out a run's folder.")
-            held.enter_context(locked(Path(out)))
+            held.enter_context(locked(Path(out).resolve()))
             earlier = Stored(out)
             was = earlier.manifest
             for option, given, own in (
@@ -92,6 +92,7 @@ def run(
             refuse_overwriting(Path(out))
         suite = as_suite(suite, trials=trials, timeout=timeout)
         prove_scorer(suite.config)
+        home = Path.cwd()  # a candidate may leave it
         held.enter_context(suite_code(suite.folder))
         chosen = own_candidates(earlier, suite.config, candidates) if earlier else candidates
         plan = make_plan(suite, chosen, selection, limit, scheduler)
@@ -105,7 +106,8 @@ def run(
             remove_derived(folder)
             write_json(folder / "run.json", manifest)
         else:
-            folder, cases = new_folder(out, suite.name), plan.cases
+            with chdir(home):
+                folder, cases = new_folder(out, suite.name).resolve(), plan.cases
             held.enter_context(locked(folder))
             start_run(folder, manifest, cases)
 

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,22 +13,18 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError, not_one_of, quoted
+from evalkit.load.imports import NOT_THE_USERS, imported_files, module_file
 from evalkit.load.tables import reading
 from evalkit.load.values import sha256
 
 Function = Callable[..., Any]
 
 
-def _module_file(root: Path, module: str) -> Path | None:
-    stem = root.joinpath(*module.split("."))
-    return next((file for file in (stem / "__init__.py", Path(f"{stem}.py")) if file.is_file()), None)
-
-
 def _local_modules(roots: list[Path]) -> list[str]:
     names = {path.stem for root in roots for path in root.glob("*.py")}
     names |= {path.parent.name for root in roots for path in root.glob("*/__init__.py")}
     names |= {path.parent.name for path in roots[0].glob("*/*.py")}
-    names -= {*sys.stdlib_module_names, "evalkit", "__main__"}
+    names -= NOT_THE_USERS
     return [name for name in list(sys.modules) if name.partition(".")[0] in names]
 
 
@@ -44,6 +41,7 @@ def suite_code(folder: Path) -> Iterator[None]:
         yield
     finally:
         sys.dont_write_bytecode = bytecode
+        os.chdir(roots[1])  # the suite's code may have moved
         for root in roots:
             with suppress(ValueError):
                 sys.path.remove(str(root))
@@ -62,7 +60,7 @@ def _split(spec: str) -> tuple[str, str]:
 def source_file(spec: str, folder: Path) -> Path:
     """The file behind module:function, found without running it."""
     module, _ = _split(spec)
-    if file := _module_file(folder, module) or _module_file(Path.cwd(), module):
+    if file := module_file(folder, module):
         return file
     with suppress(ImportError, ValueError):
         if (found := importlib.util.find_spec(module)) and found.origin and found.has_location:
@@ -96,15 +94,22 @@ def file_sha256(path: Path) -> str:
         return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
 
 
+def _module_hashes(module: str, file: Path, folder: Path) -> list[str]:
+    """An edit to a helper changes a function as much as one to its own file."""
+    helpers = imported_files(module, file, folder)
+    return [file_sha256(file), *(file_sha256(helpers[name]) for name in sorted(helpers))]
+
+
 def spec_sha256(spec: str, folder: Path) -> str:
-    return sha256([_split(spec)[1], file_sha256(source_file(spec, folder))])
+    module, function = _split(spec)
+    return sha256([function, *_module_hashes(module, source_file(spec, folder), folder)])
 
 
-def function_sha256(function: Function) -> str:
+def function_sha256(function: Function, folder: Path) -> str:
     """For a function passed in directly. Its module counts, unless that is the script or notebook itself."""
     if isinstance(function, partial):
         bound = [*function.args, *sorted(function.keywords.items())]
-        return sha256([function_sha256(function.func), [r for r in map(repr, bound) if " at 0x" not in r]])
+        return sha256([function_sha256(function.func, folder), [r for r in map(repr, bound) if " at 0x" not in r]])
     target: Any = inspect.unwrap(function)
     target = target if inspect.isroutine(target) else type(target)
     try:
@@ -115,5 +120,5 @@ def function_sha256(function: Function) -> str:
         source = [code.co_code.hex(), repr(code.co_names), repr(constants)] if code else []
     file = getattr(inspect.getmodule(target), "__file__", None)
     if file and target.__module__ != "__main__":
-        source.append(file_sha256(Path(file)))
+        source += _module_hashes(target.__module__, Path(file), folder)
     return sha256([target.__qualname__, source])
