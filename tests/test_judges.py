@@ -3,8 +3,10 @@
 import json
 import shutil
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
+from chat_server import ChatServer, error
 from pytest import approx
 from small_suites import CRASH, mine, numbered, ratio, run, unused, write
 
@@ -235,6 +237,22 @@ def test_a_judge_that_cannot_be_used_is_refused_before_any_call(root):
     with pytest.raises(evalkit.EvalkitError, match=r'labels = \["pass", "fail"\]'):
         graded(graded_suite(root))
     assert not (root / "run-2").exists()
+
+
+def test_a_judges_rejected_key_names_the_judge(root):
+    with ChatServer() as server:
+        server.reply = lambda request: error(401)
+        judge_suite(root, candidates={"reader": {"api": "openai", "model": "m", "base_url": server.url}})
+        with pytest.raises(evalkit.EvalkitError, match=r"^judge fair on mine: .* refused access"):
+            graded(graded_suite(root))
+
+
+def test_an_edit_to_a_judges_helper_voids_its_calibration(tmp_path):
+    (judge_suite(tmp_path, code="from helper import *") / "helper.py").write_text(dedent(JUDGES))
+    calibrate(tmp_path / "judge")
+    assert gate(graded(graded_suite(tmp_path)))["result"] == "pass"
+    (tmp_path / "judge" / "helper.py").write_text("def reader(pair): return 'pass'")
+    assert "not of this exact judge" in gate(graded(graded_suite(tmp_path)))["reason"]
 
 
 def test_the_committed_calibration_is_current_and_vouches_for_no_judge(tmp_path):

@@ -280,7 +280,6 @@ def test_waits():
         (error(400, "Your credit balance is too low"), "no quota"),
         (error(404), 'the model "asked"'),
         (error(400, "asked is not a valid model ID"), 'the model "asked"'),
-        (error(400, code="unsupported_parameter"), "Correct `params`"),
         (Response(b"", 307, {"location": "/elsewhere"}), "redirects"),
     ],
 )
@@ -293,6 +292,33 @@ def test_a_lasting_fault_stops_the_run_which_then_resumes(api, response, remedy,
     assert [request.ticket for request in server.requests] == ["t1", "t2", "t2", "t3"]
     mine = summary(out)["candidates"]["mine"]
     assert (mine["metrics"]["passed"]["count"], mine["attempts"]) == (3, 4)
+
+
+def test_a_rejected_parameter_stops_the_run_until_a_trial_has_completed_and_then_fails_one(ask, server):
+    refusal = error(400, code="unsupported_value")
+    server.script(refusal, None, error(401), refusal)
+    for remedy, resume in (("Correct `params`", False), ("valid key", True)):
+        with pytest.raises(EvalkitError, match=remedy):
+            ask(cases=3, resume=resume)
+    made = [line for line in ask(cases=3, resume=True) if "unfinished" not in line]
+    assert [line.get("kind") for line in made] == [None, "rejected", None]
+
+
+def test_the_reply_that_stops_a_run_is_not_printed_for_a_held_out_case(server, tmp_path, out):
+    server.reply = lambda request: error(404, f"No model for {request.ticket}")
+    suite = write_suite(tmp_path / "suite", {"api": "openai", "model": "asked", "base_url": server.url})
+    (suite / "cases.jsonl").write_text('{"ticket": "okapi", "expected": "bug", "held_out": true}')
+    with pytest.raises(EvalkitError, match="does not know the model") as raised:
+        evalkit.run(suite, out=out)
+    assert "okapi" not in str(raised.value) and "okapi" in lines(out)[0]["attempts"][0]["error"]
+
+
+@both_apis
+def test_a_user_in_the_address_is_not_dropped_for_a_key(api, ask, server, monkeypatch):
+    monkeypatch.setenv("MINE", KEY)
+    with pytest.raises(EvalkitError, match="need the same header"):
+        ask(api, api_key_env="MINE", base_url=server.url.replace("//", "//me:word@"))
+    assert not server.requests
 
 
 @both_apis

@@ -47,6 +47,8 @@ class Endpoint:
                 f"{name}: {variable} is set, but only suite.toml says where tickets go. Give the candidate "
                 f"a `base_url` and an `api_key_env`, or unset the variable to call {url}."
             )
+        if key and basic_credentials(url):
+            raise EvalkitError(f"{name}: the key and the user in `base_url` need the same header. Remove one.")
         self.sdk = importlib.import_module(config.api)
         cost(config, self.address, None, Usage(0, 0))  # loads the price list before any call is being timed
         http = self.sdk.DefaultAioHttpClient(

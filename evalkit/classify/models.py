@@ -22,7 +22,7 @@ LONGEST_WAIT = 120
 
 def model_caller(config: Candidate, prompt: str | None, suite_config: Config) -> Caller:
     schema = output_schema(suite_config) if config.structured else None
-    return lambda work: _Calls(work, Endpoint(work.candidate, config, prompt, schema)).run()
+    return lambda work: _Calls(work, Endpoint(work.title, config, prompt, schema)).run()
 
 
 def back_off(attempts: int, asked: float | None) -> float:
@@ -80,9 +80,12 @@ class _Calls:
                 if status not in RETRIED or not self.reached or len(trial.attempts) > self.config.retries:
                     break
                 wait = back_off(len(trial.attempts), reply.wait)
+            if status == "params" and self.work.answered:  # stopping would block the run at this ticket for good
+                status = reply.attempt.status = "rejected"
             if status in REMEDIES:
-                raise self.remedy(reply.attempt)
+                raise self.remedy(reply.attempt, job)
             if status == "ok":
+                self.work.answered = True
                 trial.output, trial.kind = reply.output, reply.kind
             else:
                 trial.error, trial.kind = reply.attempt.error, status
@@ -118,7 +121,10 @@ class _Calls:
             await asyncio.sleep(0)
         return waited
 
-    def remedy(self, attempt: Attempt) -> EvalkitError:
+    def remedy(self, attempt: Attempt, job: Job) -> EvalkitError:
         variable = key_variable(self.config) or "an environment variable, and name that in `api_key_env`"
         remedy = REMEDIES[attempt.status].format(variable=variable, model=quoted(self.config.model))
-        return EvalkitError(scrub(f"{self.work.candidate}: {self.endpoint.address} {remedy}\n{attempt.error}"))
+        said = attempt.error
+        if job.id in self.work.held_out and attempt.status != "unreachable":
+            said = "The reply may quote a held-out ticket, so it is only in the run's folder."
+        return EvalkitError(scrub(f"{self.work.title}: {self.endpoint.address} {remedy}\n{said}"))

@@ -2,7 +2,7 @@
 
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -74,6 +74,9 @@ class Work:
     timeout: float
     concurrency: int
     cost: float | None = None  # declared, for one call
+    title: str = ""  # who is called, in messages: the candidate, or a judge of its outputs
+    held_out: Container[str] = ()  # ids whose errors may not be printed
+    answered: bool = False  # some trial has completed, so the candidate's settings are sound
     stopped: bool = False
     failure: BaseException | None = None
     # A service that a function wraps may echo its key. A shorter value could be an honest part of an answer.

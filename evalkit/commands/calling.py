@@ -1,7 +1,7 @@
 """Makes the trials and verdicts that a folder still lacks, saving each as it ends."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -60,7 +60,8 @@ class Calls:
                 scorer = Scorer(stored.config, stored.cases, ready.config.abstain_below)
                 cases, k = stored.cases, stored.k
                 jobs = (Job(cases[at // k].id, at % k + 1, cases[at // k].input) for at in owed[name])
-                self._call(name, name, ready, jobs, len(owed[name]), partial(save, scorer), stored.config.timeout)
+                work = _work(stored, name, jobs, stored.config.timeout, [stored.recorded[name]])
+                self._call(name, ready, work, len(owed[name]), partial(save, scorer))
                 if (first := first_errors.get(name)) and not self.quiet:
                     text.say(text.clip(text.one_line(f"{name}, first error, on {first.id}: {first.error}"), 400))
 
@@ -72,21 +73,15 @@ class Calls:
                     owed = [at for at in self._owed(stored.verdicts[judge][name]) if is_completed(trials.at[at])]
                     jobs = (_grading(stored, trial) for at in owed if (trial := trials.at[at]))
                     save = partial(_save_verdict, verdicts, judge, scorer)
-                    self._call(f"{judge} on {name}", name, ready, jobs, len(owed), save, suite.config.timeout)
+                    work = _work(stored, name, jobs, suite.config.timeout, stored.verdicts[judge].values())
+                    self._call(f"judge {judge} on {name}", ready, work, len(owed), save)
 
     def _owed(self, trials: Trials) -> list[int]:
         is_done = is_completed if self.retry_errors else is_made
         return [position for position, trial in enumerate(trials.at) if not is_done(trial)]
 
     def _call(
-        self,
-        title: str,
-        name: str,
-        ready: Ready,
-        jobs: Iterator[Job],
-        total: int,
-        save: Callable[[Trial], bool],
-        timeout: float,
+        self, title: str, ready: Ready, work: Callable[..., Work], total: int, save: Callable[[Trial], bool]
     ) -> None:
         if not total:
             return
@@ -100,7 +95,21 @@ class Calls:
 
         with closing(Progress(title, total, quiet=self.quiet)) as progress:
             concurrency = min(self.concurrency or ready.concurrency, total)
-            ready.call(Work(name, jobs, save_and_count, progress.draw, timeout, concurrency, ready.config.cost))
+            ready.call(
+                work(
+                    title=title,
+                    save=save_and_count,
+                    tick=progress.draw,
+                    concurrency=concurrency,
+                    cost=ready.config.cost,
+                )
+            )
+
+
+def _work(stored: Stored, name: str, jobs: Iterator[Job], timeout: float, earlier: Iterable[Trials]) -> partial[Work]:
+    held_out = {case.id for case in stored.cases if case.held_out}
+    answered = any(is_completed(trial) for trials in earlier for trial in filter(None, trials.at))
+    return partial(Work, name, jobs, timeout=timeout, held_out=held_out, answered=answered)
 
 
 def _grading(stored: Stored, trial: Trial) -> Job:
