@@ -123,3 +123,9 @@ def test_scoring_again_keeps_a_recordings_warning_and_drops_one_about_a_rule_tha
     assert "selects no case" in empty and "1 surplus row" in surplus
     (tmp_path / "suite.toml").write_text(suite + gate % "a")
     assert first.score(out=tmp_path / "second").summary()["warnings"] == [surplus]
+
+
+@pytest.mark.parametrize("null", ["NULL", "None", "NaN", "<NA>"])
+def test_a_null_in_the_error_column_is_no_error(read, null):
+    first, second = read("csv", f"id,category,quote,error\n007,bug,a,{null}\n007,,,none left")["007"]
+    assert (first.error, first.output["category"], second.error) == (None, "bug", "none left")

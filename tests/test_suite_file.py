@@ -42,6 +42,19 @@ def test_a_where_that_selects_nothing_is_a_warning(load):
     assert suite.empty_selections() == ["[gates.g]: where group=a or b selects no case."]
 
 
+def test_a_listed_value_that_no_case_has_is_a_warning(load):
+    suite = load('gates.g = { metric = "passed", at_least = 1, where = { expected.category = ["bug", "bugs"] } }')
+    assert suite.empty_selections() == ['[gates.g]: no case has expected.category=bugs. Did you mean "bug"?']
+
+
+@pytest.mark.parametrize(
+    "columns", ['input = ["text", "expected"]\nexpected = "Expected"', 'input = "day"\nexpected.category = "day"']
+)
+def test_a_reference_cannot_be_part_of_the_input(load, columns):
+    with pytest.raises(EvalkitError, match="both the input and a reference"):
+        load(f"[columns]\n{columns}")
+
+
 @pytest.mark.parametrize(
     ("toml", "message"),
     [

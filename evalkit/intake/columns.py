@@ -95,6 +95,11 @@ class Choice:
         if options.id is None:
             self.id = self._usual([(config and config.columns.id) or "", *IDS], self.inputs)
         self.expected = self.expected or self._usual_expected()
+        for column in set(self.inputs) & set(self.expected.values()):
+            raise EvalkitError(
+                f"{quoted(column)} is both the ticket and its label, so a candidate would see the answer. "
+                "Take it out of --input."
+            )
         for field in self.predicted if config is None else ():
             if field not in self.expected and field != _CONFIDENCE:
                 raise EvalkitError(

@@ -1,10 +1,11 @@
 """One case, and how cases are selected and hashed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 
+from evalkit.errors import suggestion
 from evalkit.load.values import as_flag, as_list, as_text, fold, sha256
 
 FLAGS = ("critical", "held_out", "unconfirmed")
@@ -70,6 +71,18 @@ def selected(cases: list[Case], where: Mapping[str, list[str]]) -> list[bool]:
             for kept, case in zip(mask, cases, strict=True)
         ]
     return mask
+
+
+def idle_values(cases: list[Case], where: Mapping[str, list[str]]) -> Iterator[str]:
+    """A mistyped value in a list would silently narrow a selection."""
+    for key, values in where.items():
+        if len(values) > 1:
+            used = {(as_text(value), case.held_out) for case in cases for value in as_list(case.value(key))}
+            present = {_comparable(key, value) for value, _ in used}
+            known = sorted(value for value, held_out in used if not held_out)[:1000]
+            for value in values:
+                if _comparable(key, value) not in present:
+                    yield f"no case has {key}={value}.{suggestion(value, known)}"
 
 
 def describe_where(where: Mapping[str, list[str]]) -> str:

@@ -71,6 +71,11 @@ def find_layout(columns: tuple[str, ...], config: Config, *, is_table: bool) -> 
                 references[field] = column
     if not given.expected:
         expected = take(*EXPECTED_NAMES)
+    for column in {expected, *references.values()} & set(source.values() if isinstance(source, dict) else [source]):
+        raise ValueError(
+            f"{quoted(column)} is both the input and a reference, so a candidate would see the answer. "
+            "Take it out of `input` under [columns] in suite.toml."
+        )
     optional = {name: column for name in _OPTIONAL if (column := take(name))}
     for column in free:
         for flag in FLAGS:

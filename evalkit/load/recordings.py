@@ -81,8 +81,13 @@ def _order(trial: Any) -> float:
     raise ValueError(f"trial {quoted(trial)} is not a number. Number each case's rows.")
 
 
+def _is_null(cell: Any) -> bool:
+    """As databases and pandas write one."""
+    return cell != cell or fold(cell) in ("null", "none", "nan", "na", "n/a", "<na>")
+
+
 def _recorded(cells: dict[str, Any], fields: dict[str, OutputField], is_table: bool) -> Recorded:
-    if "error" not in fields and as_flag(cells.get("error")) is not False:
+    if "error" not in fields and as_flag(error := cells.get("error")) is not False and not _is_null(error):
         return Recorded(None, as_text(cells["error"]))
     given = {name: cells[name] for name in fields if name in cells}
     if "output" in cells and "output" not in fields and not (given and is_blank(cells["output"])):

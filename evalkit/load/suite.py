@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
-from evalkit.load.case import Case, describe_where, selected
+from evalkit.load.case import Case, describe_where, idle_values, selected
 from evalkit.load.cases import case_rows, read_cases
 from evalkit.load.config import Config
 from evalkit.load.validation import check_never_rules, read_config
@@ -31,10 +31,15 @@ class Suite:
 
     def empty_selections(self) -> list[str]:
         return [
-            f"[{section}.{name}]: where {describe_where(rule.where)} selects no case."
+            f"[{section}.{name}]: {problem}"
             for section in ("never", "gates")
             for name, rule in getattr(self.config, section).items()
-            if rule.where and not any(selected(self.cases, rule.where))
+            if rule.where
+            for problem in (
+                idle_values(self.cases, rule.where)
+                if any(selected(self.cases, rule.where))
+                else [f"where {describe_where(rule.where)} selects no case."]
+            )
         ]
 
     def __repr__(self) -> str:
