@@ -1,9 +1,11 @@
 import csv
 import json
+import shutil
 
 import openpyxl
 import pytest
 
+import evalkit
 from evalkit.errors import EvalkitError
 from evalkit.intake import destination
 from evalkit.intake.importing import import_file
@@ -260,7 +262,7 @@ def test_a_later_export_adds_and_labels_but_never_overwrites(take, into):
     ]
     for name in ("cases.jsonl", "production.jsonl", "suite.toml"):
         assert contents(into)[name].startswith(before[name])
-    for part in ("1 had been waiting", "1 with another label", "another text (3)", "Kept 1 earlier answer"):
+    for part in ("1 had been waiting", "another label for 1 case", "another text (3)", "Kept 1 earlier answer"):
         assert part in said
 
 
@@ -270,10 +272,10 @@ def test_a_second_import_finishes_one_that_was_cut_short(take, into, tmp_path, m
     whole = contents(into.rename(tmp_path / "whole"))
     write = files.write_atomically
 
-    def fail_later(path, parts):
+    def fail_later(path, parts, **options):
         if len(contents(into)) == files_written:
             raise OSError(28, "No space left on device")
-        write(path, parts)
+        write(path, parts, **options)
 
     with monkeypatch.context() as patch, pytest.raises(EvalkitError, match="No space"):
         patch.setattr(files, "write_atomically", fail_later)
@@ -391,7 +393,7 @@ def test_map_translates_references_and_answers(take, into, existing):
     ]
     for part in (
         'no row has the value "hgh"',
-        "not labels",
+        "not allowed",
         "also requires category",
         "1 row without a label",
     ):
@@ -505,6 +507,8 @@ def test_redaction_leaves(text):
         ("Tel. 555-0100, 4111111111111111 12/26", [], "Tel. [PHONE], [CARD] 12/26"),
         ("jose garcia here. GARCÍA's, not Joseph", ["García, José"], "[NAME] here. [NAME]'s, not Joseph"),
         ("My bill of May 5. Bill", ["Bill May"], "My bill of May 5. [NAME]"),
+        ("Regards, Priya Patel", ["priya.patel@corp.io"], "Regards, [NAME]"),
+        ("I got no reply", ["no.reply@corp.io"], "I got no reply"),
         ("我是王小明。", ["王小明"], "我是[NAME]。"),
         ("Support team: Card, 4111111111111111", ["Support Team", "Al Card"], "Support team: [NAME], [CARD]"),
     ],
@@ -520,8 +524,62 @@ def test_redaction_in_context(text, names, result):
         ("<ul><li>a<li>b</ul><![if x]><table><tr><td>1</td><td>2</td></tr></table>", "a\nb\n1 2"),
         ("one\ntwo <b>bo</b>ld", "one\ntwo bold"),
         ("A <div> breaks if x<3 &amp; y>2. <a@b.io>", "A <div> breaks if x<3 & y>2. <a@b.io>"),
+        ("1. type <b>this</b>\n2. see List<String> for <user_id>", "1. type this\n2. see List<String> for <user_id>"),
+        ("Pasted <b>hi</b> and <script>alert(1)</script> ran", "Pasted hi and <script>alert(1)</script> ran"),
+        ("Steps:\none<br>\ntwo<script>track()</script>", "Steps:\none\ntwo"),
+        ("<p>From <ann@shop.io><o:p></o:p></p>", "From <ann@shop.io>"),
         pytest.param("<div>" * 5000 + "deep", "deep", id="deep"),
     ],
 )
 def test_html_becomes_text(body, text):
     assert readable(body) == text
+
+
+def test_a_later_import_says_which_options_it_lacks(take):
+    take(predicted=["Bot"], keep=["Plan"], hold_out=0.9)
+    said = take([["9", "Crash", "It stops,\nevery time", "Bug", "bug", "Ed Fox", "pro"]])
+    for words in ("no answer to the new cases", "without --hold-out", '"Plan", which without --keep', "text of 9."):
+        assert words in said
+    said = take([["10", "New", "Other", "Bug", "bug", "Ed Fox", "pro"]], predicted=["Bot"], keep=["Plan"], hold_out=0.9)
+    assert not [words for words in ("new cases", "without --", "already had") if words in said]
+
+
+def test_names_that_an_earlier_import_left_in_are_counted(take, into):
+    take()
+    assert "Names remain in 2 rows of an earlier import" in take(names=["Requester"])
+    shutil.rmtree(into)
+    take(names=["Requester"])
+    assert "Names remain" not in take(names=["Requester"])
+
+
+def test_confidences_on_another_scale_are_refused_and_a_blank_one_fails_nothing(take, into):
+    def scores(*values):
+        rows = [[n, f"Ticket {n}", "ab"[n % 2], "ab"[n % 2], value] for n, value in enumerate(values)]
+        return take(rows, ["ID", "Description", "Type", "Bot", "Score"], predicted=["Bot", "confidence=Score"])
+
+    with pytest.raises(EvalkitError, match=r'row 2 \(2 rows in all\), column "Score": "85" is not a confidence'):
+        scores(85, 92, 1)
+    assert 'will fail `shape`: confidence "high" (1)' in scores("85%", "", "0.123456789012", "high")
+    assert evalkit.run(into, out=into / "run", quiet=True).trials["passed"].tolist() == [True, True, True, False]
+
+
+def test_intercoms_attributes_and_long_ids_and_jiras_rich_text(tmp_path, into):
+    words = [{"type": "text", "text": "It"}, {"type": "hardBreak"}, {"type": "text", "text": "stops"}]
+    body = {"type": "doc", "content": [{"type": "paragraph", "content": words}]}
+    row = {"type": "conversation", "id": "215467000000002", "body": body, "custom_attributes": {"Topic": "bug"}}
+    (tmp_path / "export.jsonl").write_text(json.dumps(row))
+    import_file(tmp_path / "export.jsonl", into=into)
+    assert lines(into / "cases.jsonl") == [{"id": row["id"], "input": "It\nstops", "expected": {"category": "bug"}}]
+
+
+def test_a_label_column_with_one_value_is_pointed_out(take):
+    assert 'If "Type" is the wrong column' in take(many(3, labels=["Task"]))
+
+
+def test_a_bare_predicted_column_answers_a_priority_spelt_as_a_tag(take, into):
+    take(
+        [[1, "a", "Very High", "very_high"], [2, "b", "Low", "low"]],
+        ["ID", "Body", "Priority", "Bot"],
+        predicted=["Bot"],
+    )
+    assert [row["priority"] for row in lines(into / "production.jsonl")] == ["Very High", "Low"]

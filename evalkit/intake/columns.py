@@ -47,7 +47,9 @@ _CONFIDENCE = "confidence"
 def plain(column: str) -> str:
     """ "Incident ID*+" is "incident id", and Jira's "Custom field (Topic)" is "topic"."""
     text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", fold(column[:200])))
-    text = re.sub(r"^custom field \((.*)\)$|^fields\.(.*?)(?:\.name)?$", r"\1\2", text)
+    text = re.sub(
+        r"^custom field \((.*)\)$|^(?:fields|custom_attributes|custom_fields)\.(.*?)(?:\.name)?$", r"\1\2", text
+    )
     return " ".join(re.findall(r"[^\W_]+|#", text))
 
 
@@ -94,7 +96,12 @@ class Choice:
         self.id = self._named(options.id) if options.id else None
         if options.id is None:
             self.id = self._usual([(config and config.columns.id) or "", *IDS], self.inputs)
-        self.expected = self.expected or self._usual_expected()
+        if not self.expected:
+            # A bare --predicted answers whichever field a new suite turns out to have.
+            bare = config is None and any("=" not in pair for pair in options.predicted)
+            self.expected = self._usual_expected(unnamed="category" if bare else None)
+            if bare and "category" not in self.expected:
+                self.predicted[next(iter(self.expected))] = self.predicted.pop("category")
         for column in set(self.inputs) & set(self.expected.values()):
             raise EvalkitError(
                 f"{quoted(column)} is both the ticket and its label, so a candidate would see the answer. "
@@ -151,8 +158,9 @@ class Choice:
             raise self._cannot_tell("cannot tell which column holds the ticket.", "Name it: --input COLUMN")
         return [column for column in found if column]
 
-    def _usual_expected(self) -> dict[str, str]:
+    def _usual_expected(self, unnamed: str | None) -> dict[str, str]:
         predicted = [field for field in self.predicted if field != _CONFIDENCE]
+        predicted = [] if predicted == [unnamed] else predicted
         fields = list(self.config.fields("label")) if self.config else predicted
         given = self.config.columns.expected if self.config else None
         own = given if isinstance(given, dict) else dict.fromkeys(fields[:1], given or "")

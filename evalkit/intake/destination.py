@@ -40,6 +40,11 @@ _NEW_SUITE = """\
 # [gates.mostly_right]
 # metric = "passed"
 # at_least = 0.9
+#
+# [gates.critical]
+# metric = "passed"
+# where = {{ critical = true }}
+# at_least = 1.0
 """
 
 
@@ -70,7 +75,7 @@ class Destination:
         """The fields are those of a new suite. An import that was cut short may have left it cases."""
         if self.is_new:
             self.config.output = {name: OutputField() for name in label_fields}
-            self.config.output |= {name: OutputField(type="confidence") for name in other_fields}
+            self.config.output |= {name: OutputField(type="confidence", required=False) for name in other_fields}
         self.open_fields = [name for name, field in self.config.fields("label").items() if field.labels is None]
         rows = list(case_rows(self.file, self.config)) if self.file.exists() else []
         self.cases, has_ids = read_cases(self.file, rows, self.config) if rows else ([], True)
@@ -179,7 +184,7 @@ class Destination:
             output = {
                 name: {"labels": tomlkit.item(labels[name]).multiline(len(str(labels[name])) > 80)}
                 if labels.get(name)
-                else {"type": field.type}
+                else {"type": field.type} | ({} if field.required else {"required": False})
                 for name, field in self.config.output.items()
             }
             tables = {"output": output} | ({"candidates": {PRODUCTION: production}} if recorded else {})
@@ -195,6 +200,10 @@ class Destination:
         return text + (added.replace("\n", "\r\n") if "\r\n" in text else added)
 
 
+def has_production(config: Config) -> bool:
+    return PRODUCTION in config.candidates and bool(config.candidates[PRODUCTION].recorded)
+
+
 def same_ticket(stored: str | Record, given: str | Record) -> bool:
     """Whether a stored input is the given one, but for spacing and the personal data taken out."""
     old, text = (" ".join(ticket_text(value).split()) for value in (stored, given))
@@ -207,6 +216,12 @@ def same_ticket(stored: str | Record, given: str | Record) -> bool:
             return False
         at += len(piece)
     return text.startswith(first) and text[at:].endswith(last)
+
+
+def parts_of(value: str | Record) -> set[str]:
+    """A ticket's subject, body and so on, but for spacing."""
+    parts = [value] if isinstance(value, str) else [part for part in value.values() if isinstance(part, str)]
+    return {" ".join(part.split()) for part in parts} - {""}
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

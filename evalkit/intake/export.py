@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError, quoted
-from evalkit.intake.columns import Choice, HeaderWords, Options, plain
+from evalkit.intake.columns import IDS, Choice, HeaderWords, Options, plain
 from evalkit.intake.labels import is_empty
-from evalkit.intake.markup import readable
+from evalkit.intake.markup import is_html, readable
 from evalkit.intake.personal import NAME, People, find, redact
 from evalkit.load import limits
 from evalkit.load.config import Config
@@ -51,10 +51,20 @@ class Ticket:
 
 def _flat(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in row.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value.get("type") == "doc":
+            yield prefix + key, _document_text(value).strip()
+        elif isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.")
         elif value is not None or "." not in prefix:
             yield prefix + key, None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _document_text(node: Any) -> str:
+    """Of Jira's rich text, the Atlassian Document Format."""
+    if not isinstance(node, dict):
+        return ""
+    inner = as_text(node.get("text")) + "".join(map(_document_text, as_list(node.get("content"))))
+    return inner + "\n" * (node.get("type") in ("paragraph", "heading", "codeBlock", "hardBreak"))
 
 
 def _is_serial(id: str) -> bool:
@@ -102,6 +112,8 @@ class Export:
         if not any(part.strip() for part in parts):
             self.remarks["left out: no ticket text"].append(number)
             return None
+        if any(map(is_html, texts)):
+            self.remarks["turned from HTML into text"].append(number)
         return Ticket(number, self._own_id(number, row), parts, row)
 
     def _own_id(self, number: int, row: dict[str, Any]) -> str | None:
@@ -116,7 +128,7 @@ class Export:
         elif (
             column in self.choice.names
             or _number_kind(column, id)
-            or (find(id) and not _is_serial(id))
+            or (find(id) and not (_is_serial(id) or (id.isdigit() and plain(column) in IDS)))
             or People(()).redact(id, self._names(row)) != id
         ):
             reason = "personal data"

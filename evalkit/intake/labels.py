@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from evalkit.errors import EvalkitError, not_one_of, quoted, suggestion
@@ -15,6 +16,12 @@ from evalkit.load.values import as_list, as_text, fold
 
 def is_empty(value: Any) -> bool:
     return fold(value) in ("", "-", "--", "[]")  # Zendesk writes a dash for no value
+
+
+@lru_cache(4096)
+def _as_tag(label: str) -> str:
+    """A helpdesk writes "Billing::Refund" as billing__refund too."""
+    return re.sub(r"[\s_:/-]+", "_", fold(label))
 
 
 class Labels:
@@ -49,6 +56,9 @@ class Labels:
             text = as_text(item.get("name", item) if isinstance(item, dict) else item).replace("\0", "").strip()
             self.seen.add(fold(text))
             text = next((label for label in self.maps.get(fold(text), ()) if self._takes(name, label)), text)
+            if not self.knows(name, text):
+                alike = [label for label in self.spellings[name].values() if _as_tag(label) == _as_tag(text)]
+                text = alike[0] if len(alike) == 1 else text
             if fold(text) in self.spellings[name] or not is_empty(text):
                 found.append(text)
         return found
@@ -59,6 +69,10 @@ class Labels:
         uses = Counter(values if name in self.open else ())
         for label in sorted(uses, key=lambda text: (text not in mapped, -uses[text], text)):
             self.spellings[name].setdefault(fold(label), redact(unicodedata.normalize("NFC", label)))
+
+    @property
+    def listed(self) -> dict[str, list[str]]:
+        return {name: sorted(set(known.values())) for name, known in self.spellings.items()}
 
     def knows(self, name: str, value: str) -> bool:
         return fold(value) in self.spellings[name]

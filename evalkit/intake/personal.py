@@ -171,7 +171,7 @@ def _replace(text: str, spans: Iterable[tuple[int, int, str]]) -> str:
 
 _WORD = re.compile(r"\[[A-Z]+\]|(?:[^\W\d_]|[\u0300-\u036f])+")
 # In a name, these are no part of the person.
-_ROLES = """admin agent and billing customer desk dr guest help helpdesk it miss mr mrs ms none not of sales
+_ROLES = """admin agent and billing customer desk dr guest help helpdesk it miss mr mrs ms none not of reply sales
 service support system team the unassigned unknown user visitor web"""
 # These are names only with a capital letter.
 _ALSO_WORDS = """art bank banks bill black book brown can card case cash chase close cook dan dawn day del der
@@ -202,7 +202,8 @@ class People:
 
     def __init__(self, names: Iterable[str], texts: Iterable[str] = ()) -> None:
         names = set(names)
-        self.whole = {frozenset(words) for words in map(_words, names) if len(set(words) - _NOT_NAMES) > 1}
+        spelt = [*names, *(match[1] for name in names if (match := re.match(r"(\w+\.\w+)@", name)))]  # ann.lee@…
+        self.whole = {frozenset(words) for words in map(_words, spelt) if len(set(words) - _NOT_NAMES) > 1}
         self.parts = _parts(names) - _NEED_CAPITAL
         for text in texts if self.parts else ():
             self.parts -= {_plain(word) for word in set(_WORD.findall(text)) if word.islower()}
