@@ -252,7 +252,11 @@ def test_a_regression_case_is_redacted_and_fails_production(make, tmp_path):
         "subject": "",
         "body": "[NAME] here ([EMAIL]), it froze.",
     }
-    failures = evalkit.run(path.parent, quiet=True).failures()
+    failures = edit.run.failures()
+    assert edit.run.summary()["candidates"] == evalkit.run(path.parent, quiet=True).summary()["candidates"]
+    assert edit.run.summary()["rescored"][0]["changes"] == [f"1 case added: {edit.id}"]
+    with pytest.raises(EvalkitError, match="already has this ticket"):
+        run.add_regression("A charge", "bug", why="Only its body.")
     assert failures[["id", "output_team", "rationale"]].values.tolist() == [[edit.id, "billing", "[NAME] got billing."]]
     with pytest.raises(EvalkitError, match="A recording cannot answer"):
         run.try_ticket("Hello")
@@ -313,7 +317,7 @@ def test_each_button_makes_its_edit(make):
     assert bench.run.failures().empty and "4/4" in page(bench)
     control(bench, "team", 1).value = "billing"
     control(bench, "Add as a case").click()
-    assert "No imported row is waiting" in page(bench)
+    assert "No open row is waiting" in page(bench) and "Held out, and waiting too: 1 row" in page(bench)
     control(bench, "Ticket").value = "Charged <i>again</i>"
     control(bench, "Try it").click()
     assert "<mark>&lt;i&gt;again&lt;/i&gt;</mark>" in page(bench)
@@ -347,3 +351,42 @@ def test_explore_sets_up_a_copy_and_keeps_the_analysts_cells(make):
     exec(cells[1].source, parameters := {})
     assert (parameters["run_folder"], parameters["reveal"], cells[-1].source) == (str(run.folder), False, "My note")
     assert (NOTEBOOKS / "explore.ipynb").read_bytes() == shipped
+
+
+def test_an_edit_in_a_copied_project_leaves_the_original_alone(make, tmp_path, tmp_path_factory):
+    run, path = make()
+    copy, before = shutil.copytree(tmp_path, tmp_path_factory.mktemp("copy") / "project"), files(tmp_path)
+    edit = evalkit.load_run(copy / run.folder.relative_to(tmp_path)).edit("b", expected="bug", why="x")
+    assert files(tmp_path) == before and f"Saved in {copy / 'suite' / path.name}" in repr(edit)
+    assert evalkit.load_suite(copy / "suite").cases[1].expected == {"team": "bug"}
+
+
+def test_personal_data_in_a_reason_is_replaced(make, tmp_path):
+    run, _ = make(unlabelled=WAITING)
+    run.edit("b", expected="bug", why="gus@corp.io said so")
+    run.label("w1", "bug", why="Call +44 20 7946 0958")
+    assert not re.search(rb"gus@|7946 ", b"".join(files(tmp_path).values()))
+
+
+def test_a_critical_mark_that_no_gate_enforces_says_so(make):
+    run, path = make()
+    assert "No gate selects critical cases" in repr(run.edit("a", critical=True, why="x"))
+    with path.with_name("suite.toml").open("a") as file:
+        file.write("where = { critical = true }")
+    assert "No gate selects" not in repr(run.edit("b", critical=True, why="x"))
+
+
+def test_a_second_addition_is_not_taken_for_another_change(make):
+    run, _ = make()
+    run.add_regression("One", "bug", why="x")
+    assert "other changes" not in repr(run.add_regression("Two", "bug", why="x"))
+
+
+def test_the_workbench_opens_at_the_last_edit_and_a_filter_at_its_first_case(make):
+    run, _ = make()
+    run.edit("b", expected="bug", why="x")
+    bench = evalkit.load_run(run.folder).explore()
+    assert "4/4" in page(bench) and "Press Re-score" not in page(bench)
+    bench._list.value = "b"
+    control(bench, "Slice").value = "channel=chat"
+    assert bench._list.value == "a"

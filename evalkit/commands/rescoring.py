@@ -8,7 +8,9 @@ import msgspec
 
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.summary import worded
+from evalkit.classify.candidates import Ready, prepare
 from evalkit.classify.trial import Trial
+from evalkit.classify.work import Job, Work
 from evalkit.commands.derived import write_summaries
 from evalkit.commands.planning import (
     as_baseline,
@@ -36,21 +38,28 @@ from evalkit.text import plural
 
 def current_suite(run: Evaluation, suite: Suite | PathArg | None) -> Suite:
     """The one named, or else the run's own as it is now."""
-    folder = run.manifest.folder
-    if not suite and not Path(folder, "suite.toml").is_file():
+    folder = run.stored.suite_folder
+    if not suite and not (folder / "suite.toml").is_file():
         raise EvalkitError(f"The run's suite is no longer in {folder}. Name its folder with --suite.")
     return as_suite(suite or folder, trials=run.k)
 
 
 def rescore(
-    run: Evaluation, suite: Suite | PathArg | None, *, out: PathArg | None, baseline: PathArg | None
+    run: Evaluation,
+    suite: Suite | PathArg | None,
+    *,
+    out: PathArg | None,
+    baseline: PathArg | None,
+    replay: bool = False,
 ) -> Evaluation:
+    """`replay` reads a run of recordings afresh, so that an added case counts at once."""
     old, suite = run.manifest, current_suite(run, suite)
     prove_scorer(suite.config)
     suite.cases = [_one_copy(case, run.stored) for case in suite.cases]
-    cases = [case for case in suite.cases if case.id in run.stored.index]
+    recordings = _recordings(run, suite) if replay else {}
+    cases = [case for case in suite.cases if recordings or case.id in run.stored.index]
     held_out = {case.id for case in (*run.cases, *suite.cases) if case.held_out}
-    cut = len(run.cases) < old.suite_cases
+    cut = (old.where or old.limit) and len(run.cases) < old.suite_cases
     changes = case_changes(run.cases, cases if cut else suite.cases)
     if not cases:
         raise EvalkitError(f"{suite.name} has none of the run's cases. Name the run's own suite with --suite.")
@@ -60,7 +69,7 @@ def rescore(
             "The stored outputs answer the old input. Put it back, or run the suite again."
         )
     for change in changes:
-        change.what += ", and left out for want of outputs" * (change.what == ADDED)
+        change.what += ", and left out for want of outputs" * (change.what == ADDED and not recordings)
     if cut and len(suite.cases) != old.suite_cases:
         changes.append(Change(f"the suite had {plural(old.suite_cases, 'case')}, and has {len(suite.cases):,}"))
     changes += rule_changes(*(c.model_dump(include={"labelled_by", "policy"}) for c in (run.config, suite.config)))
@@ -81,7 +90,8 @@ def rescore(
         folder=str(suite.folder),
         cases_sha256=cases_sha256(cases),
         rules=rules,
-        sources={name: msgspec.structs.replace(source, since=0) for name, source in old.sources.items()},
+        sources={name: msgspec.structs.replace(source, since=0) for name, source in old.sources.items()}
+        | {name: Source(ready.source_sha256, warning=ready.warning) for name, ready in recordings.items()},
         run_cases=len(cases),
         suite_cases=len(suite.cases),
         judges=judges,
@@ -90,14 +100,18 @@ def rescore(
         warnings=suite.empty_selections(),
     )
     index = {case.id: i for i, case in enumerate(cases)}
-    lines: dict[str, Iterator[object]] = {"trials": _kept(run, "trials", index)}
+
+    def trials() -> Iterator[Trial]:
+        return _replayed(recordings, suite) if recordings else _kept(run, "trials", index)
+
+    lines: dict[str, Iterator[object]] = {"trials": trials()}
     if judges:
         lines["verdicts"] = _kept(run, "verdicts", index)
     home = Path.cwd()  # a check may leave it
     with suite_code(suite.folder):
         if suite.config.checks:
             scorers = {name: Scorer(suite.config, cases, c.abstain_below) for name, c in candidates.items()}
-            lines["checks"] = _checked(run, OwnChecks(suite.config), scorers, index)
+            lines["checks"] = _checked(trials(), OwnChecks(suite.config), scorers, index)
         with chdir(home):
             folder = new_folder(out, suite.name).resolve()
         with locked(folder):
@@ -110,6 +124,25 @@ def _one_copy(case: Case, stored: Stored) -> Case:
     """An unchanged case is not kept twice, which matters with a million of them."""
     at = stored.index.get(case.id)
     return stored.cases[at] if at is not None and stored.cases[at] == case else case
+
+
+def _recordings(run: Evaluation, suite: Suite) -> dict[str, Ready]:
+    """All of the run's candidates, or none where an added case would need a call."""
+    current = {name: suite.config.candidates.get(name) for name in run.candidates}
+    recorded = {
+        n: c for n, c in current.items() if c and c.recorded and c.recorded == run.config.candidates[n].recorded
+    }
+    if len(recorded) < len(current) or suite.config.judges or run.manifest.where or run.manifest.limit:
+        return {}
+    return {name: prepare(suite, candidate) for name, candidate in recorded.items()}
+
+
+def _replayed(recordings: dict[str, Ready], suite: Suite) -> Iterator[Trial]:
+    trials: list[Trial] = []
+    for name, ready in recordings.items():
+        jobs = (Job(case.id, n + 1, case.input) for case in suite.cases for n in range(suite.config.trials))
+        ready.call(Work(name, jobs, trials.append, lambda: None, suite.config.timeout, 1, ready.config.cost))
+    return iter(trials)
 
 
 def _judge(run: Evaluation, suite: Suite, name: str, changes: list[Change]) -> JudgeUsed:
@@ -134,8 +167,8 @@ def _kept(run: Evaluation, file: str, index: dict[str, int]) -> Iterator[Trial]:
 
 
 def _checked(
-    run: Evaluation, checks: OwnChecks, scorers: dict[str, Scorer], index: dict[str, int]
+    trials: Iterator[Trial], checks: OwnChecks, scorers: dict[str, Scorer], index: dict[str, int]
 ) -> Iterator[Checked]:
-    for trial in _kept(run, "trials", index):
+    for trial in trials:
         if is_completed(trial) and (line := checks.check(scorers[trial.candidate], index[trial.id], trial)):
             yield line

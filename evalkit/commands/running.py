@@ -21,8 +21,7 @@ from evalkit.load.validation import checked
 from evalkit.results import Run
 from evalkit.score.own_checks import OwnChecks
 from evalkit.score.selftest import prove_scorer
-from evalkit.store.files import write_json
-from evalkit.store.folder import Stored, locked, new_folder, refuse_overwriting, start_run
+from evalkit.store.folder import Stored, locked, new_folder, refuse_overwriting, start_run, write_manifest
 
 _QUICK_TO_SCORE = 50_000  # trials; a stopped run with more is summarised when it is next opened
 # The command's own flags. Resuming without them could skip a gate, or put tickets into a report.
@@ -104,7 +103,7 @@ def run(
         if earlier:
             folder, cases, earlier = earlier.folder, earlier.cases, None
             remove_derived(folder)
-            write_json(folder / "run.json", manifest)
+            write_manifest(folder, manifest)
         else:
             with chdir(home):
                 folder, cases = new_folder(out, suite.name).resolve(), plan.cases

@@ -4,9 +4,11 @@ import getpass
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
@@ -22,7 +24,7 @@ from evalkit.errors import EvalkitError, quoted, suggestion
 from evalkit.explore import case_file
 from evalkit.explore.effect import Edit, before_and_after, in_words
 from evalkit.explore.trying import as_input, suite_of
-from evalkit.intake.destination import PRODUCTION, Destination, Record
+from evalkit.intake.destination import PRODUCTION, Destination, Record, has_production, parts_of
 from evalkit.intake.personal import redact
 from evalkit.load.case import Expected, cases_sha256, ticket_text
 from evalkit.load.layout import Layout
@@ -30,7 +32,7 @@ from evalkit.load.recordings import WAITING
 from evalkit.load.references import References, spell
 from evalkit.load.suite import Suite
 from evalkit.load.values import as_flag, as_text, fold, sha256
-from evalkit.results import Run
+from evalkit.results import Run, inside, load_run
 from evalkit.store.files import rewrite
 
 LOG = "edits.jsonl"
@@ -47,6 +49,23 @@ def unseen_changes(run: Evaluation, suite: Suite) -> str:
     return "; ".join(changes)
 
 
+def _edit_folders(run: Evaluation) -> Iterator[Path]:
+    stem = re.sub(r"-edit-\d+$", "", run.folder.name)
+    return (run.folder.with_name(f"{stem}-edit-{n}") for n in count(1))
+
+
+def after_edits(run: Run) -> Run:
+    """The run as its last edit left it, if that is the one that matches the suite."""
+    old = inside(run)
+    with suppress(EvalkitError):
+        edited = list(takewhile(Path.exists, _edit_folders(old)))
+        if edited and unseen_changes(old, suite := suite_of(old)):
+            last = load_run(edited[-1], reveal=old.reveal)
+            if inside(last).manifest.provenance == old.manifest.provenance and not unseen_changes(inside(last), suite):
+                return last
+    return run
+
+
 class Editor:
     """Follows its own edits, so that the next one starts from the last one's scores."""
 
@@ -61,6 +80,7 @@ class Editor:
         if (flag := old.critical if critical is None else as_flag(critical)) is None:
             raise EvalkitError(f"critical {quoted(critical)} is not a yes or a no. Give True or False.")
         references = old.expected if expected is None else _references(suite, expected, old.expected)
+        why = redact(why)
         # The old rationale argues for the old reference.
         rationale = why.strip() if old.rationale and references != old.expected else old.rationale
         new = msgspec.structs.replace(old, expected=references, critical=flag, rationale=rationale)
@@ -91,21 +111,26 @@ class Editor:
         return self._commit(suite, seen, lambda: rewrite(path, content), entry, f"{id}: {'; '.join(said)}.")
 
     def waiting(self) -> pd.DataFrame:
+        rows = [[id, ticket_text(row["input"])] for id, row in self._waiting().items() if not self._is_hidden(row)]
+        return pd.DataFrame(rows, columns=["id", "ticket"], dtype="str")
+
+    def waiting_unseen(self) -> int:
+        return sum(map(self._is_hidden, self._waiting().values()))
+
+    def _waiting(self) -> dict[str, Record]:
         suite = suite_of(self.run)
         path, done = suite.path(suite.config.cases).with_name(WAITING), {case.id for case in suite.cases}
-        rows = [
-            [id, ticket_text(row["input"])]
-            for id, row in (_destination(suite).waiting if path.exists() else {}).items()
-            if id not in done and (self.run.reveal or not _is_held_out(row))
-        ]
-        return pd.DataFrame(rows, columns=["id", "ticket"], dtype="str")
+        return {id: row for id, row in _destination(suite).waiting.items() if id not in done} if path.exists() else {}
+
+    def _is_hidden(self, row: Record) -> bool:
+        return _is_held_out(row) and not self.run.reveal
 
     def label(self, id: str, expected: Answer, why: str, who: str | None) -> Edit:
         suite, seen = self._open(why)
         destination, id = _destination(suite), as_text(id)
         self._find(id, {key: _is_held_out(row) for key, row in destination.waiting.items()}, "waiting row")
         case = destination.waiting[id] | {"id": id, "expected": _references(suite, expected, {})}
-        return self._add(suite, seen, destination, case, [], {"action": "label", "why": why, "who": who})
+        return self._add(suite, seen, destination, case, [], {"action": "label", "why": redact(why), "who": who})
 
     def add_regression(
         self,
@@ -125,21 +150,24 @@ class Editor:
             i for i, r in destination.waiting.items() if _is_held_out(r)
         }
         for id, other in destination.inputs.items():
-            if " ".join(ticket_text(other).split()) == words:
+            if " ".join(ticket_text(other).split()) == words or parts_of(safe) <= parts_of(other):
                 named = "held out" if id in hidden and not self.run.reveal else quoted(id)
                 raise EvalkitError(f"The suite already has this ticket ({named}). Edit or label that one instead.")
         id = f"reg-{sha256(words)[:8]}"
         case = {"id": id, "input": safe, "expected": _references(suite, expected, {}), "rationale": why.strip()}
         answers = []
         if predicted is not None:
-            if not has_production(suite):
+            if not has_production(suite.config):
                 raise EvalkitError(f"The suite has no recorded candidate {PRODUCTION}. Leave `predicted` out.")
             answers = [{"id": id, **_references(suite, predicted, {})}]
         entry = {"action": "add_regression", "why": why, "who": who}
         edit = self._add(suite, seen, destination, case | ({"critical": True} if critical else {}), answers, entry)
         edit._said.append(f"Stored as: {text.clip(words, 300)} Check it: unlisted names and postal addresses stay.")
-        if has_production(suite) and not answers:
+        if has_production(suite.config) and not answers:
             edit._said.append(f"{PRODUCTION} has no recorded answer to it, which a run counts as an error.")
+        required = [name for name, field in suite.config.output.items() if field.required]
+        if missing := [name for answer in answers for name in required if name not in answer]:
+            edit._said.append(f"{PRODUCTION}'s answer has no {text.listing(missing)}, so it fails `shape`.")
         return edit
 
     def _add(
@@ -181,8 +209,7 @@ class Editor:
 
     def _commit(self, suite: Suite, seen: bytes, write: Callable[[], None], entry: Record, said: str) -> Edit:
         path, log, old = suite.path(suite.config.cases), suite.folder / LOG, self.run
-        stem = re.sub(r"-edit-\d+$", "", old.folder.name)
-        out = next(folder for n in count(1) if not (folder := old.folder.with_name(f"{stem}-edit-{n}")).exists())
+        out = next(folder for folder in _edit_folders(old) if not folder.exists())
         who = entry.pop("who") or _user()
         if case_file.content(path) != seen:
             raise EvalkitError(f"{path.name} changed during the edit, so nothing was written. Edit again.")
@@ -193,7 +220,7 @@ class Editor:
             line = json.dumps({"when": now(), "who": who, **entry, **hashes}, ensure_ascii=False)
             earlier = (case_file.content(log) or b"").rstrip()
             rewrite(log, b"\n".join(filter(None, [earlier, line.encode()])) + b"\n")
-            self.run = rescore(old, edited, out=out, baseline=None)
+            self.run = rescore(old, edited, out=out, baseline=None, replay=entry["old"] is None)
         notes = []
         if entry["id"] not in self.run.stored.index:
             notes.append(
@@ -202,11 +229,13 @@ class Editor:
             )
         if others := [change.what for change in self.run.manifest.rescored[-1].changes if not change.ids]:
             notes.append(f"The figures also take in other changes: {'; '.join(others)}.")
-        return Edit(entry["id"], Run(self.run), before_and_after(old, self.run), [said, *notes])
-
-
-def has_production(suite: Suite) -> bool:
-    return PRODUCTION in suite.config.candidates and bool(suite.config.candidates[PRODUCTION].recorded)
+        case, gates = next(case for case in edited.cases if case.id == entry["id"]), edited.config.gates.values()
+        if case.critical and not any(fold(key) == "critical" for gate in gates for key in gate.where):
+            notes.append(
+                "No gate selects critical cases, so the mark only puts this one first. To enforce it, add a gate "
+                "with where = { critical = true } to suite.toml."
+            )
+        return Edit(entry["id"], Run(self.run), before_and_after(old, self.run), [said, *notes], path)
 
 
 def _destination(suite: Suite) -> Destination:

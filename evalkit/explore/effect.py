@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -21,13 +22,16 @@ class Edit:
     run: Run
     figures: pd.DataFrame
     _said: list[str]
+    _file: Path
 
     @property
     def verdict_moved(self) -> bool:
         return bool(self.figures["verdict_moved"].any())
 
     def __repr__(self) -> str:
-        return "\n".join(map(text.one_line, [self._said[0], *in_words(self.figures), *self._said[1:]]))
+        return "\n".join(
+            map(text.one_line, [self._said[0], *in_words(self.figures), *self._said[1:], f"Saved in {self._file}"])
+        )
 
     def _repr_html_(self) -> str:
         def verdict(row: Mapping[Any, Any]) -> Any:
@@ -46,6 +50,7 @@ class Edit:
                 [r[:width] for r in rows],
             ),
             [tag("div.banner.caution", note) for note in self._said[1:]],
+            tag("small", f"Saved in {self._file}"),
         ).data
 
 

@@ -1,7 +1,6 @@
 """One typed ticket, through the same calls and checks as a run's."""
 
 from dataclasses import replace
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -15,11 +14,9 @@ from evalkit.load.suite import Suite, load_suite
 
 
 def suite_of(run: Evaluation) -> Suite:
-    if not (Path(run.manifest.folder) / "suite.toml").is_file():
-        raise EvalkitError(
-            f"This run's suite is not at {run.manifest.folder}. If it has moved, name it: run = run.score(FOLDER)."
-        )
-    return load_suite(run.manifest.folder)
+    if not ((folder := run.stored.suite_folder) / "suite.toml").is_file():
+        raise EvalkitError(f"This run's suite is not at {folder}. If it has moved, name it: run = run.score(FOLDER).")
+    return load_suite(folder)
 
 
 def input_keys(suite: Suite) -> list[str]:

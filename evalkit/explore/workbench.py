@@ -10,11 +10,12 @@ from evalkit import text
 from evalkit.analyse.audit import audit
 from evalkit.errors import EvalkitError
 from evalkit.explore.controls import STYLE, References, column, field, html, offer, row
-from evalkit.explore.edits import has_production, unseen_changes
+from evalkit.explore.edits import Editor, after_edits, unseen_changes
 from evalkit.explore.effect import Edit
 from evalkit.explore.filters import FAILED, SUSPECT, Choice, Filters
 from evalkit.explore.ticket_view import case_view, marked, tried_view
 from evalkit.explore.trying import callable_candidates, input_keys, suite_of
+from evalkit.intake.destination import has_production
 from evalkit.load.case import ticket_text
 from evalkit.load.suite import Suite
 from evalkit.results import Run, inside
@@ -28,7 +29,7 @@ class Workbench:
     """`run` is the run as re-scored after the last edit, and `rows` are the trials that the filters select."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self._busy = run, False
+        self.run, self._busy = after_edits(run), False
         self._scores, self._outcome = w.HTML(), w.HTML().add_class("ek-outcome")
         self._tabs = w.Tab()
         rescore = self._button("Re-score", self._rescore, style="")
@@ -38,7 +39,7 @@ class Workbench:
         for name in ("ek-bench", "tex2jax_ignore", "mathjax_ignore"):
             self._box.add_class(name)
         suite = self._build()
-        if suite and (changes := unseen_changes(inside(run), suite)):
+        if suite and (changes := unseen_changes(inside(self.run), suite)):
             self._tell(f"The suite has changed since this run ({changes}). Press Re-score before you edit.")
 
     @property
@@ -115,7 +116,7 @@ class Workbench:
         self._page = w.Dropdown(layout=w.Layout(width="auto"))
         self._references = References(inside(self.run).config)
         self._critical = w.Checkbox(description="critical", indent=False, layout=w.Layout(width="80px"))
-        self._why = field(w.Text, "Why", 260, placeholder="goes into the log")
+        self._why = field(w.Text, "Why", 260, placeholder="may show in reports: name nobody")
         self._form = w.VBox(
             [row(*self._references.controls.values(), self._critical), row(self._why, self._button("Save", self._save))]
         )
@@ -181,6 +182,8 @@ class Workbench:
             return f"{'✓' if passed else '✗'} {case.id} · {case.ticket[:200]}", case.id
 
         offer(self._list, map(line, cases[self._page.value or 0 :][:_PAGE]))
+        if change and cases:  # else the list would open scrolled past its best
+            self._list.index = 0
         self._count.value = html(tag("small", f"{len(cases):,} of {text.plural(len(run.shown), 'case')}"))
         self._busy = False
         self._read()
@@ -192,8 +195,11 @@ class Workbench:
             self._case.value = html(tag("p.soft", "No case matches these filters."))
             return
         index, choice = run.stored.index[id], self._choice()
-        doubted = id in suspects.index and (suspects["likely"][id] or choice.slice == SUSPECT)
-        doubt = tag("div.banner.caution", f"The reference may be wrong: {suspects['why'][id]}") if doubted else None
+        doubt = None
+        if id in suspects.index and suspects["likely"][id]:
+            doubt = tag("div.banner.caution", f"The reference may be wrong: {suspects['why'][id]}")
+        elif choice.slice == SUSPECT:
+            doubt = tag("p.soft", f"Weak evidence against the reference: {suspects['why'][id]}")
         self._case.value = html(case_view(run, index, run.named(choice.candidate or None)), doubt)
         self._references.show(run.cases[index].expected)
         self._critical.value, self._why.value = run.cases[index].critical, ""
@@ -210,14 +216,17 @@ class Workbench:
 
         def read(_: Any = None) -> None:
             words = (self._waiting or {}).get(queue.value)
-            ticket.value = html(marked(words) if words else tag("p.soft", "No imported row is waiting for a label."))
+            ticket.value = html(marked(words) if words else tag("p.soft", "No open row is waiting for a label."))
             form.layout.display = queue.layout.display = None if words else "none"
             references.show({})
 
         queue.observe(read, "value")
         self._waiting = {}
         read()
-        return row(column(queue, flex="0 1 auto"), column(ticket, form, flex="2 1 420px"), align="flex-start")
+        hidden = Editor(inside(self.run)).waiting_unseen()
+        note = f"Held out, and waiting too: {text.plural(hidden, 'row')}. To label those, use evalkit explore --reveal."
+        panel = row(column(queue, flex="0 1 auto"), column(ticket, form, flex="2 1 420px"), align="flex-start")
+        return w.VBox([panel, w.HTML(html(tag("small", note)) if hidden else "")])
 
     def _refresh_waiting(self) -> None:
         if self._waiting is not None:
@@ -256,7 +265,7 @@ class Workbench:
             return edit
 
         trying = [row(candidate, self._button("Try it", attempt)), answer] if names else []
-        labels = [*expected.controls.values(), *(predicted.controls.values() if has_production(suite) else ())]
+        labels = [*expected.controls.values(), *(predicted.controls.values() if has_production(config) else ())]
         return w.VBox(
             [
                 row(*parts.values()),

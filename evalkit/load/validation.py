@@ -123,7 +123,10 @@ def _candidate_problems(candidate: Candidate, config: Config) -> Iterator[str]:
         if candidate.params.get(key):
             yield f"params may not set {key}. Remove it."
     if candidate.abstain_below is not None and not (config.fields("confidence") and config.abstain_field):
-        yield 'abstain_below needs an output field of type "confidence" and a label field with `abstain`.'
+        yield (
+            'abstain_below needs an output field of type "confidence" and a label field with `abstain`, '
+            'such as abstain = "none". Add what is missing under [output].'
+        )
 
 
 def _is_web_address(text: str) -> bool:

@@ -22,6 +22,11 @@ def _share(page: Page, count: int, of: int) -> dict[str, Any]:
     return {"count": count, "of": of, "value": count / of, "low": low, "high": high}
 
 
+def _alike(slices: list[str]) -> Any:
+    """Any of them may be the cause."""
+    return [" ", tag("small", f"the same cases as {text.listing(slices, 4)}")] if slices else None
+
+
 def weak_slices(run: Run, *, tickets: bool = True) -> View | None:
     page, found = Page(run), run.weak_slices()
     if not tickets:
@@ -32,7 +37,7 @@ def weak_slices(run: Run, *, tickets: bool = True) -> View | None:
         count, of = int(page.run.rates[name].passes[page.run.shown].sum()), len(page.run.shown) * page.run.k
         rows = [
             [
-                row["slice"],
+                [row["slice"], _alike(row["same_cases"]) if tickets else None],
                 rate(row, page.colours[name]),
                 rate(_share(page, count - row["count"], of - row["of"]), page.colours[name]),
                 case_links(row["examples"][:3]),

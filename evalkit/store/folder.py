@@ -1,11 +1,12 @@
 """A run's folder: making one, locking it and reading it back. Reading runs no user code."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import count
+from os.path import relpath
 from pathlib import Path
 from re import sub
 from sys import intern
@@ -79,6 +80,14 @@ class Stored:
                 f"{self.folder / 'cases.jsonl'} has {len(self.cases):,} of the run's "
                 f"{self.manifest.run_cases:,} cases. Copy the whole folder again."
             )
+
+    @property
+    def suite_folder(self) -> Path:
+        """Where the suite is now. The copy of a run belongs to the copy of its suite."""
+        relative = self.manifest.folder_from_run
+        if relative and (self.folder / relative / "suite.toml").is_file():
+            return (self.folder / relative).resolve()
+        return Path(self.manifest.folder)
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -171,13 +180,19 @@ def refuse_overwriting(folder: Path) -> None:
             raise EvalkitError(f"{folder} already holds {name}, which a run would replace. Use another --out.")
 
 
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    with suppress(ValueError):  # on another drive
+        manifest.folder_from_run = Path(relpath(manifest.folder, folder)).as_posix()
+    write_json(folder / "run.json", manifest)
+
+
 def start_run(folder: Path, manifest: Manifest, cases: list[Case], **lines: Iterable[object]) -> None:
     """Call while locked. run.json comes last, so a folder that has it is whole."""
     refuse_overwriting(folder)
     try:
         for name, rows in {"cases": cases, "trials": [], **lines}.items():
             write_atomically(folder / f"{name}.jsonl", map(as_line, rows))
-        write_json(folder / "run.json", manifest)
+        write_manifest(folder, manifest)
     except BaseException:
         for name in STORED:
             (folder / name).unlink(missing_ok=True)

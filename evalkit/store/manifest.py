@@ -51,6 +51,7 @@ class Manifest(msgspec.Struct):
     provenance: dict[str, Any]
     run_cases: int
     suite_cases: int  # more than run_cases if the run was cut
+    folder_from_run: str | None = None  # `folder` again, for a project that is copied or moved whole
     where: dict[str, list[str]] = {}
     limit: int | None = None
     judges: dict[str, JudgeUsed] = {}

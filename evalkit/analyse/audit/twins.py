@@ -56,8 +56,8 @@ def twins(auditor: Auditor) -> Iterator[Finding]:
             ends = {(i, a.held_out), (j, b.held_out)}
             if not ends <= found[key] and (i == j or is_near(texts[i], texts[j])):
                 found[key] |= ends
-                if len(examples[key]) < 3 and (ids := auditor.ids([a, b])):
-                    examples[key].append(" and ".join(ids))
+                if len(examples[key]) < 3 and (pair := " and ".join(auditor.ids([a, b]))) not in ("", *examples[key]):
+                    examples[key].append(pair)
     for key, (finding, level, message) in _TWINS.items():
         if cases := [case for i, side in found[key] for case in groups[i] if case.held_out == side]:
             yield Finding(finding, level, message.format(auditor.count(cases, examples[key])), auditor.ids(cases))
