@@ -106,9 +106,8 @@ def _about_production(plan: Plan) -> Iterator[str]:
     if plan.strays:
         answers = listing(f"{answer} ({count:,})" for answer, count in plan.strays.most_common())
         yield (
-            f"These answers are not allowed, and will fail `shape`: {answers}. Add a real label to the "
-            f"labels in suite.toml; for another spelling, delete {recording.name} and import again with "
-            "--map."
+            f"These answers are not allowed, and will fail `shape`: {answers}. If one is a real label, add it to "
+            f"suite.toml; if it is another spelling of one, delete {recording.name} and import again with --map."
         )
     if missing := [n for n, field in config.output.items() if field.required and n not in plan.choice.predicted]:
         yield (
@@ -116,7 +115,7 @@ def _about_production(plan: Plan) -> Iterator[str]:
             "--predicted for each, or set required = false."
         )
     if unanswered := sum(case.id not in plan.recorded for case in plan.suite.cases):
-        yield (f"{PRODUCTION} has no answer for {plural(unanswered, 'earlier case')}; a run counts each as an error.")
+        yield f"{PRODUCTION} has no answer for {plural(unanswered, 'earlier case')}; a run counts each as an error."
     if config.trials > 1:
         yield f"The suite asks for {config.trials} trials, but {PRODUCTION} answered once: use -k 1."
 
