@@ -118,6 +118,13 @@ def test_a_removed_case_is_named(suite):
     assert changes(rescored(done, suite)) == ["1 case removed: 4"]
 
 
+def test_a_case_that_only_moved_is_no_change(suite):
+    done = run(suite)
+    first, _, third, fourth = (suite / "cases.jsonl").read_text().splitlines()
+    (suite / "cases.jsonl").write_text("\n".join([first, fourth, third]))
+    assert changes(rescored(done, suite)) == ["1 case removed: 2"]
+
+
 def test_an_added_case_has_no_output_so_no_gate_passes(suite):
     done = run(suite)
     write(suite, 5, gates=ALL)

@@ -1,6 +1,7 @@
 """A run may go on only as the same experiment."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path
 
 from evalkit.analyse.summary import worded
@@ -33,7 +34,9 @@ def own_candidates(stored: Stored, config: Config, given: Candidates) -> Candida
 
 
 def case_changes(old: list[Case], new: list[Case]) -> list[Change]:
-    before, after = {case.id: case for case in old}, {case.id: case for case in new}
+    # Most cases stand unchanged in their place, and a million need not be looked up by id.
+    others = [(a, b) for a, b in zip_longest(old, new) if a != b]
+    before, after = {a.id: a for a, _ in others if a}, {b.id: b for _, b in others if b}
     both = [(before[id], case) for id, case in after.items() if id in before and before[id] != case]
     lists = {
         OTHER_INPUT: [b.id for a, b in both if (a.input, a.ticket) != (b.input, b.ticket)],

@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -101,12 +102,13 @@ def calls(options):
 
 
 def scale(options):
-    found = []
-    for cases in (100_000, 1_000_000):
-        folder = suite(f"scale-{cases}", cases)
-        ran = evalkit("run", folder, "--no-report", out="ran", trials=cases)
-        found.append((ran, evalkit("score", "ran", "--no-report", trials=cases)))
-    for name, small, large in zip(("run", "score"), *found, strict=True):
+    folders = {cases: suite(f"scale-{cases}", cases) for cases in (100_000, 1_000_000)}
+    jobs = {
+        "run": [partial(evalkit, "run", folders[n], "--no-report", out=f"ran-{n}", trials=n) for n in folders],
+        "score": [partial(evalkit, "score", f"ran-{n}", "--no-report", trials=n) for n in folders],
+    }
+    for name, sizes in jobs.items():
+        small, large = medians(3, *sizes)
         print(
             f"{name}, 1,000,000 cases: {large} against {small} for 100,000: {large.seconds / small.seconds:.1f} times"
         )
