@@ -262,6 +262,15 @@ def test_a_regression_case_is_redacted_and_fails_production(make, tmp_path):
         run.try_ticket("Hello")
 
 
+def test_an_added_case_names_recorded_answers_that_changed_since_the_run(make):
+    toml = '[output.team]\nlabels = ["billing", "bug"]\n[candidates.production]\nrecorded = "production.jsonl"'
+    run, path = make(lines(ROWS[:1]), toml=toml, production=[{"id": "a", "team": "bug"}])
+    path.with_name("production.jsonl").write_text(lines([{"id": "a", "team": "billing"}]))
+    edit = run.add_regression("It froze.", "bug", predicted="billing", why="x")
+    assert "production has another recorded answer in 1 trial" in repr(edit)
+    assert "production has another recorded answer in 1 trial" in edit.run.summary()["rescored"][0]["changes"]
+
+
 def test_a_typed_ticket_is_answered_and_not_stored(make, tmp_path):
     run, _ = make()
     before = files(tmp_path)

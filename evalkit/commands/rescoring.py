@@ -1,5 +1,6 @@
 """Scores stored outputs by a suite as it is now. Imports no candidate and calls nothing."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
@@ -80,6 +81,8 @@ def rescore(
         update = {"abstain_below": current.abstain_below, "gate": current.gate}
         candidates[name] = was.model_copy(update=update)
         changes += rule_changes(*({f"candidates.{name}": c.model_dump(include=set(update))} for c in (was, current)))
+    replayed = _replayed(recordings, suite)
+    changes += _other_answers(run.stored, replayed)
     rules = suite_rules(suite)
     changes += rule_changes(old.rules, rules)
     judges = {name: _judge(run, suite, name, changes) for name in suite.config.judges}
@@ -102,7 +105,7 @@ def rescore(
     index = {case.id: i for i, case in enumerate(cases)}
 
     def trials() -> Iterator[Trial]:
-        return _replayed(recordings, suite) if recordings else _kept(run, "trials", index)
+        return iter(replayed) if recordings else _kept(run, "trials", index)
 
     lines: dict[str, Iterator[object]] = {"trials": trials()}
     if judges:
@@ -137,12 +140,19 @@ def _recordings(run: Evaluation, suite: Suite) -> dict[str, Ready]:
     return {name: prepare(suite, candidate) for name, candidate in recorded.items()}
 
 
-def _replayed(recordings: dict[str, Ready], suite: Suite) -> Iterator[Trial]:
+def _replayed(recordings: dict[str, Ready], suite: Suite) -> list[Trial]:
     trials: list[Trial] = []
     for name, ready in recordings.items():
         jobs = (Job(case.id, n + 1, case.input) for case in suite.cases for n in range(suite.config.trials))
         ready.call(Work(name, jobs, trials.append, lambda: None, suite.config.timeout, 1, ready.config.cost))
-    return iter(trials)
+    return trials
+
+
+def _other_answers(stored: Stored, replayed: list[Trial]) -> list[Change]:
+    """A recording that was edited after the run must not move the figures unseen."""
+    pairs = ((t, stored.recorded[t.candidate].at[stored.position(t)]) for t in replayed if t.id in stored.index)
+    counts = Counter(new.candidate for new, old in pairs if old and old.output != new.output)
+    return [Change(f"{name} has another recorded answer in {plural(n, 'trial')}") for name, n in counts.items()]
 
 
 def _judge(run: Evaluation, suite: Suite, name: str, changes: list[Change]) -> JudgeUsed:
