@@ -583,3 +583,8 @@ def test_a_bare_predicted_column_answers_a_priority_spelt_as_a_tag(take, into):
         predicted=["Bot"],
     )
     assert [row["priority"] for row in lines(into / "production.jsonl")] == ["Very High", "Low"]
+
+
+def test_a_bare_predicted_column_never_replaces_a_named_one(take):
+    with pytest.raises(EvalkitError, match="--expected category=COLUMN"):
+        take([[1, "a", "Low", "x", "Low"]], ["ID", "Body", "Priority", "A", "B"], predicted=["A", "priority=B"])

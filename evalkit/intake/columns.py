@@ -97,11 +97,12 @@ class Choice:
         if options.id is None:
             self.id = self._usual([(config and config.columns.id) or "", *IDS], self.inputs)
         if not self.expected:
-            # A bare --predicted answers whichever field a new suite turns out to have.
-            bare = config is None and any("=" not in pair for pair in options.predicted)
-            self.expected = self._usual_expected(unnamed="category" if bare else None)
-            if bare and "category" not in self.expected:
-                self.predicted[next(iter(self.expected))] = self.predicted.pop("category")
+            answered = [field for field in self.predicted if field != _CONFIDENCE]
+            # A lone bare --predicted answers whichever field a new suite turns out to have.
+            bare = len(answered) == 1 and any("=" not in pair for pair in options.predicted)
+            self.expected = self._usual_expected([] if bare else answered)
+            if bare:
+                self.predicted = self._fields("--predicted", options.predicted, list(self.expected))
         for column in set(self.inputs) & set(self.expected.values()):
             raise EvalkitError(
                 f"{quoted(column)} is both the ticket and its label, so a candidate would see the answer. "
@@ -158,10 +159,8 @@ class Choice:
             raise self._cannot_tell("cannot tell which column holds the ticket.", "Name it: --input COLUMN")
         return [column for column in found if column]
 
-    def _usual_expected(self, unnamed: str | None) -> dict[str, str]:
-        predicted = [field for field in self.predicted if field != _CONFIDENCE]
-        predicted = [] if predicted == [unnamed] else predicted
-        fields = list(self.config.fields("label")) if self.config else predicted
+    def _usual_expected(self, new_fields: list[str]) -> dict[str, str]:
+        fields = list(self.config.fields("label")) if self.config else new_fields
         given = self.config.columns.expected if self.config else None
         own = given if isinstance(given, dict) else dict.fromkeys(fields[:1], given or "")
         taken = [self.id, *self.inputs, *self.predicted.values()]
