@@ -24,7 +24,7 @@ from evalkit.errors import EvalkitError, quoted, suggestion
 from evalkit.explore import case_file
 from evalkit.explore.effect import Edit, before_and_after, in_words
 from evalkit.explore.trying import as_input, suite_of
-from evalkit.intake.destination import PRODUCTION, Destination, Record, has_production, parts_of
+from evalkit.intake.destination import PRODUCTION, Destination, Record, has_production, one_spaced, parts_of
 from evalkit.intake.personal import redact
 from evalkit.load.case import Expected, cases_sha256, ticket_text
 from evalkit.load.layout import Layout
@@ -145,12 +145,12 @@ class Editor:
         suite, seen = self._open(why)
         typed, why, destination = as_input(suite, ticket), redact(why, names), _destination(suite)
         safe = redact(typed, names) if isinstance(typed, str) else {k: redact(v, names) for k, v in typed.items()}
-        words = " ".join(ticket_text(safe).split())
+        words = one_spaced(safe)
         hidden = {c.id for c in suite.cases if c.held_out} | {
             i for i, r in destination.waiting.items() if _is_held_out(r)
         }
         for id, other in destination.inputs.items():
-            if " ".join(ticket_text(other).split()) == words or parts_of(safe) <= parts_of(other):
+            if one_spaced(other) == words or parts_of(safe) <= parts_of(other):
                 named = "held out" if id in hidden and not self.run.reveal else quoted(id)
                 raise EvalkitError(f"The suite already has this ticket ({named}). Edit or label that one instead.")
         id = f"reg-{sha256(words)[:8]}"

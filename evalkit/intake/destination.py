@@ -204,9 +204,13 @@ def has_production(config: Config) -> bool:
     return PRODUCTION in config.candidates and bool(config.candidates[PRODUCTION].recorded)
 
 
+def one_spaced(value: str | Record) -> str:
+    return " ".join(ticket_text(value).split())
+
+
 def same_ticket(stored: str | Record, given: str | Record) -> bool:
     """Whether a stored input is the given one, but for spacing and the personal data taken out."""
-    old, text = (" ".join(ticket_text(value).split()) for value in (stored, given))
+    old, text = one_spaced(stored), one_spaced(given)
     if NAME not in old:
         return text == old or text == redact(old)
     first, *middle, last = old.split(NAME)
@@ -221,7 +225,7 @@ def same_ticket(stored: str | Record, given: str | Record) -> bool:
 def parts_of(value: str | Record) -> set[str]:
     """A ticket's subject, body and so on, but for spacing."""
     parts = [value] if isinstance(value, str) else [part for part in value.values() if isinstance(part, str)]
-    return {" ".join(part.split()) for part in parts} - {""}
+    return set(map(one_spaced, parts)) - {""}
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -15,7 +15,8 @@ from evalkit.intake.labels import is_empty
 from evalkit.intake.markup import is_html, readable
 from evalkit.intake.personal import NAME, People, find, redact
 from evalkit.load import limits
-from evalkit.load.config import Config
+from evalkit.load.config import Config, OutputField
+from evalkit.load.recordings import typed
 from evalkit.load.tables import holds_more, read_rows
 from evalkit.load.values import as_list, as_text, fold, is_blank, sha256
 from evalkit.text import listing, plural
@@ -47,6 +48,10 @@ class Ticket:
     @property
     def id(self) -> str:
         return self.own_id or self.content_id
+
+    def answer(self, column: str, field: OutputField) -> Any:
+        cell = self.cells.get(column)
+        return typed("" if is_empty(cell) else as_text(cell), field, is_table=True)
 
 
 def _flat(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -10,9 +10,7 @@ from evalkit.intake.export import Export
 from evalkit.intake.labels import Labels, is_empty
 from evalkit.intake.plan import Plan
 from evalkit.intake.telling import account
-from evalkit.load.recordings import typed
 from evalkit.load.suite import PathArg
-from evalkit.load.values import as_text
 from evalkit.score.checks import is_confidence
 from evalkit.text import plural
 
@@ -61,7 +59,7 @@ def _refuse_other_scale(export: Export, suite: Destination) -> None:
     for name, field in suite.config.fields("confidence").items():
         column = export.choice.predicted.get(name, "")
         given = [ticket for ticket in export.tickets if column and not is_empty(ticket.cells.get(column))]
-        odd = [t for t in given if not is_confidence(typed(as_text(t.cells[column]), field, is_table=True))]
+        odd = [t for t in given if not is_confidence(t.answer(column, field))]
         if len(odd) > len(given) / 2:
             raise EvalkitError(
                 f"{export.name}, row {odd[0].row} ({plural(len(odd), 'row')} in all), column {quoted(column)}: "

@@ -5,13 +5,12 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from evalkit.errors import quoted
-from evalkit.intake.destination import Destination, Record, same_ticket
+from evalkit.intake.destination import Destination, Record, one_spaced, same_ticket
 from evalkit.intake.export import CONTENT_ID, Export, Ticket, draw, sample_of
-from evalkit.intake.labels import Labels, is_empty
+from evalkit.intake.labels import Labels
 from evalkit.intake.personal import NAME
 from evalkit.load.case import ticket_text
-from evalkit.load.recordings import typed
-from evalkit.load.values import as_text, is_blank
+from evalkit.load.values import is_blank
 from evalkit.score.checks import is_confidence
 
 _REGRESSION = "reg-"
@@ -37,7 +36,7 @@ class Plan:
         # A row without an id may be there under one that an earlier export, or a person, gave it.
         self._by_text: dict[str, list[str]] = defaultdict(list)
         for id, value in suite.inputs.items():
-            text = " ".join(ticket_text(value).split())
+            text = one_spaced(value)
             if not CONTENT_ID.search(id):
                 self._by_text[_outline(text) if NAME in text else text].append(id)
 
@@ -107,15 +106,15 @@ class Plan:
         output: Record = {}
         strays = []
         for name, column in self.choice.predicted.items():
-            field, cell = self.suite.config.output[name], ticket.cells.get(column)
+            field = self.suite.config.output[name]
             if field.type == "label":
-                values = self.labels.values(name, cell)
+                values = self.labels.values(name, ticket.cells.get(column))
                 values = [v if self.labels.knows(name, v) else self.export.safe(ticket, column, v) for v in values]
                 strays += [f"{name} {quoted(v)}" for v in values if not self.labels.knows(name, v)]
                 strays += [] if values or field.multiple or not field.required else [f"a blank {name}"]
                 value: Any = self.labels.spelt(name, values)
             else:
-                value = typed("" if is_empty(cell) else as_text(cell), field, is_table=True)
+                value = ticket.answer(column, field)
                 if field.type != "confidence" or not is_confidence(value):
                     value = self.export.safe(ticket, column, value)
                     odd = field.type == "confidence" and (field.required or not is_blank(value))
