@@ -66,6 +66,15 @@ def after_edits(run: Run) -> Run:
     return run
 
 
+def waiting_tickets(run: Evaluation) -> tuple[dict[str, str], int]:
+    """By id, the unlabelled tickets that may be shown, and how many more are held out."""
+    suite = suite_of(run)
+    path, done = suite.path(suite.config.cases).with_name(WAITING), {case.id for case in suite.cases}
+    rows = {id: row for id, row in _destination(suite).waiting.items() if id not in done} if path.exists() else {}
+    shown = {id: ticket_text(row["input"]) for id, row in rows.items() if run.reveal or not _is_held_out(row)}
+    return shown, len(rows) - len(shown)
+
+
 class Editor:
     """Follows its own edits, so that the next one starts from the last one's scores."""
 
@@ -111,19 +120,7 @@ class Editor:
         return self._commit(suite, seen, lambda: rewrite(path, content), entry, f"{id}: {'; '.join(said)}.")
 
     def waiting(self) -> pd.DataFrame:
-        rows = [[id, ticket_text(row["input"])] for id, row in self._waiting().items() if not self._is_hidden(row)]
-        return pd.DataFrame(rows, columns=["id", "ticket"], dtype="str")
-
-    def waiting_unseen(self) -> int:
-        return sum(map(self._is_hidden, self._waiting().values()))
-
-    def _waiting(self) -> dict[str, Record]:
-        suite = suite_of(self.run)
-        path, done = suite.path(suite.config.cases).with_name(WAITING), {case.id for case in suite.cases}
-        return {id: row for id, row in _destination(suite).waiting.items() if id not in done} if path.exists() else {}
-
-    def _is_hidden(self, row: Record) -> bool:
-        return _is_held_out(row) and not self.run.reveal
+        return pd.DataFrame(list(waiting_tickets(self.run)[0].items()), columns=["id", "ticket"], dtype="str")
 
     def label(self, id: str, expected: Answer, why: str, who: str | None) -> Edit:
         suite, seen = self._open(why)

@@ -10,7 +10,7 @@ from evalkit import text
 from evalkit.analyse.audit import audit
 from evalkit.errors import EvalkitError
 from evalkit.explore.controls import STYLE, References, column, field, html, offer, row
-from evalkit.explore.edits import Editor, after_edits, unseen_changes
+from evalkit.explore.edits import after_edits, unseen_changes, waiting_tickets
 from evalkit.explore.effect import Edit
 from evalkit.explore.filters import FAILED, SUSPECT, Choice, Filters
 from evalkit.explore.ticket_view import case_view, marked, tried_view
@@ -69,7 +69,6 @@ class Workbench:
         try:
             suite = suite_of(inside(self.run))
             tabs |= {"Waiting for a label": self._waiting_tab(), "A new ticket": self._new_ticket_tab(suite)}
-            self._refresh_waiting()
         except EvalkitError as error:
             self._tell(f"The cases can be read, but not edited. {error}")
         self._tabs.children, self._tabs.titles = list(tabs.values()), list(tabs)
@@ -221,17 +220,20 @@ class Workbench:
             references.show({})
 
         queue.observe(read, "value")
-        self._waiting = {}
+        self._waiting, hidden = waiting_tickets(inside(self.run))
+        self._offer_waiting(self._waiting)
         read()
-        hidden = Editor(inside(self.run)).waiting_unseen()
         note = f"Held out, and waiting too: {text.plural(hidden, 'row')}. To label those, use evalkit explore --reveal."
         panel = row(column(queue, flex="0 1 auto"), column(ticket, form, flex="2 1 420px"), align="flex-start")
         return w.VBox([panel, w.HTML(html(tag("small", note)) if hidden else "")])
 
     def _refresh_waiting(self) -> None:
         if self._waiting is not None:
-            self._waiting = dict(self.run.waiting().to_numpy().tolist())
-            offer(self._queue, ((f"{id} · {ticket[:200]}", id) for id, ticket in list(self._waiting.items())[:_PAGE]))
+            self._waiting, _ = waiting_tickets(inside(self.run))
+            self._offer_waiting(self._waiting)
+
+    def _offer_waiting(self, tickets: dict[str, str]) -> None:
+        offer(self._queue, ((f"{id} · {ticket[:200]}", id) for id, ticket in list(tickets.items())[:_PAGE]))
 
     def _new_ticket_tab(self, suite: Suite) -> Any:
         config, keys = suite.config, input_keys(suite)
