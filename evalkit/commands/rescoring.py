@@ -1,6 +1,5 @@
 """Scores stored outputs by a suite as it is now. Imports no candidate and calls nothing."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
@@ -9,9 +8,7 @@ import msgspec
 
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.summary import worded
-from evalkit.classify.candidates import Ready, prepare
 from evalkit.classify.trial import Trial
-from evalkit.classify.work import Job, Work
 from evalkit.commands.derived import write_summaries
 from evalkit.commands.planning import (
     as_baseline,
@@ -22,6 +19,7 @@ from evalkit.commands.planning import (
     resolved,
     suite_rules,
 )
+from evalkit.commands.replaying import replay_of
 from evalkit.commands.resuming import ADDED, OTHER_INPUT, case_changes
 from evalkit.errors import EvalkitError
 from evalkit.gates.pairing import rule_changes
@@ -57,8 +55,8 @@ def rescore(
     old, suite = run.manifest, current_suite(run, suite)
     prove_scorer(suite.config)
     suite.cases = [_one_copy(case, run.stored) for case in suite.cases]
-    recordings = _recordings(run, suite) if replay else {}
-    cases = [case for case in suite.cases if recordings or case.id in run.stored.index]
+    fresh = replay_of(run, suite) if replay else None
+    cases = [case for case in suite.cases if fresh or case.id in run.stored.index]
     held_out = {case.id for case in (*run.cases, *suite.cases) if case.held_out}
     cut = (old.where or old.limit) and len(run.cases) < old.suite_cases
     changes = case_changes(run.cases, cases if cut else suite.cases)
@@ -70,7 +68,7 @@ def rescore(
             "The stored outputs answer the old input. Put it back, or run the suite again."
         )
     for change in changes:
-        change.what += ", and left out for want of outputs" * (change.what == ADDED and not recordings)
+        change.what += ", and left out for want of outputs" * (change.what == ADDED and not fresh)
     if cut and len(suite.cases) != old.suite_cases:
         changes.append(Change(f"the suite had {plural(old.suite_cases, 'case')}, and has {len(suite.cases):,}"))
     changes += rule_changes(*(c.model_dump(include={"labelled_by", "policy"}) for c in (run.config, suite.config)))
@@ -81,8 +79,8 @@ def rescore(
         update = {"abstain_below": current.abstain_below, "gate": current.gate}
         candidates[name] = was.model_copy(update=update)
         changes += rule_changes(*({f"candidates.{name}": c.model_dump(include=set(update))} for c in (was, current)))
-    replayed = _replayed(recordings, suite)
-    changes += _other_answers(run.stored, replayed)
+    changes += fresh.changes if fresh else []
+    sources = fresh.sources if fresh else old.sources
     rules = suite_rules(suite)
     changes += rule_changes(old.rules, rules)
     judges = {name: _judge(run, suite, name, changes) for name in suite.config.judges}
@@ -93,8 +91,7 @@ def rescore(
         folder=str(suite.folder),
         cases_sha256=cases_sha256(cases),
         rules=rules,
-        sources={name: msgspec.structs.replace(source, since=0) for name, source in old.sources.items()}
-        | {name: Source(ready.source_sha256, warning=ready.warning) for name, ready in recordings.items()},
+        sources={name: msgspec.structs.replace(source, since=0) for name, source in sources.items()},
         run_cases=len(cases),
         suite_cases=len(suite.cases),
         judges=judges,
@@ -105,7 +102,7 @@ def rescore(
     index = {case.id: i for i, case in enumerate(cases)}
 
     def trials() -> Iterator[Trial]:
-        return iter(replayed) if recordings else _kept(run, "trials", index)
+        return iter(fresh.trials) if fresh else _kept(run, "trials", index)
 
     lines: dict[str, Iterator[object]] = {"trials": trials()}
     if judges:
@@ -127,32 +124,6 @@ def _one_copy(case: Case, stored: Stored) -> Case:
     """An unchanged case is not kept twice, which matters with a million of them."""
     at = stored.index.get(case.id)
     return stored.cases[at] if at is not None and stored.cases[at] == case else case
-
-
-def _recordings(run: Evaluation, suite: Suite) -> dict[str, Ready]:
-    """All of the run's candidates, or none where an added case would need a call."""
-    current = {name: suite.config.candidates.get(name) for name in run.candidates}
-    recorded = {
-        n: c for n, c in current.items() if c and c.recorded and c.recorded == run.config.candidates[n].recorded
-    }
-    if len(recorded) < len(current) or suite.config.judges or run.manifest.where or run.manifest.limit:
-        return {}
-    return {name: prepare(suite, candidate) for name, candidate in recorded.items()}
-
-
-def _replayed(recordings: dict[str, Ready], suite: Suite) -> list[Trial]:
-    trials: list[Trial] = []
-    for name, ready in recordings.items():
-        jobs = (Job(case.id, n + 1, case.input) for case in suite.cases for n in range(suite.config.trials))
-        ready.call(Work(name, jobs, trials.append, lambda: None, suite.config.timeout, 1, ready.config.cost))
-    return trials
-
-
-def _other_answers(stored: Stored, replayed: list[Trial]) -> list[Change]:
-    """A recording that was edited after the run must not move the figures unseen."""
-    pairs = ((t, stored.recorded[t.candidate].at[stored.position(t)]) for t in replayed if t.id in stored.index)
-    counts = Counter(new.candidate for new, old in pairs if old and old.output != new.output)
-    return [Change(f"{name} has another recorded answer in {plural(n, 'trial')}") for name, n in counts.items()]
 
 
 def _judge(run: Evaluation, suite: Suite, name: str, changes: list[Change]) -> JudgeUsed:
