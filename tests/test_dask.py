@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 from distributed import Client
@@ -130,7 +131,9 @@ def test_both_workers_get_a_copy_of_the_code_and_no_references_and_keep_nothing(
     for id, output in outputs.items():
         assert (output["files"], output["got"]) == (["mine.py"], f"t{id}")
         assert output["here"].startswith(str(cluster.folder))
-    wait_until(lambda: not list(cluster.folder.rglob("mine.py")))
+    # No walk of the workers' folders: they are deleting them meanwhile.
+    copies = {Path(output["here"]) for output in outputs.values()}
+    wait_until(lambda: not any(copy.exists() for copy in copies))
 
 
 def test_a_hang_or_a_crash_fails_one_trial(cluster, tmp_path):
@@ -141,7 +144,7 @@ def test_a_hang_or_a_crash_fails_one_trial(cluster, tmp_path):
                 re.match("(a*)*b", "a" * 99)
             return os._exit(1) if ticket == "t12" else "billing"
     """
-    suite = write_suite(tmp_path / "suite", PYTHON, code=code, cases=20, timeout=1)
+    suite = write_suite(tmp_path / "suite", PYTHON, code=code, cases=20, timeout=3)
     evalkit.run(suite, out=tmp_path / "out", scheduler=cluster.address)
     assert kinds(tmp_path / "out") == {str(n): "ok" for n in range(1, 21)} | {"9": "timeout", "12": "crash"}
 

@@ -126,7 +126,8 @@ def test_a_trial_held_up_by_another_that_blocks_the_loop_is_made_again(suite, ou
     ],
 )
 def test_a_process_that_dies_or_spins_in_c_is_replaced(statement, kind, message, suite, out):
-    evalkit.run(write_suite(suite, PROCESS, code=on_second(statement), timeout=1), out=out)
+    timeout = 1 if kind == "timeout" else DEADLINE  # a slow death must not be taken for a hang
+    evalkit.run(write_suite(suite, PROCESS, code=on_second(statement), timeout=timeout), out=out)
     assert kinds(out) == {"1": "ok", "2": kind, "3": "ok"}
     assert message in lines(out)[1]["error"]
 
