@@ -538,7 +538,7 @@ def test_html_becomes_text(body, text):
 def test_a_later_import_says_which_options_it_lacks(take):
     take(predicted=["Bot"], keep=["Plan"], hold_out=0.9)
     said = take([["9", "Crash", "It stops,\nevery time", "Bug", "bug", "Ed Fox", "pro"]])
-    for words in ("no answer to the new cases", "without --hold-out", '"Plan", which without --keep', "text of 9."):
+    for words in ("no answer to the new cases", "without --hold-out", '"Plan", which without --keep', "text of 1 new case (9)."):
         assert words in said
     said = take([["10", "New", "Other", "Bug", "bug", "Ed Fox", "pro"]], predicted=["Bot"], keep=["Plan"], hold_out=0.9)
     assert not [words for words in ("new cases", "without --", "already had") if words in said]
@@ -588,3 +588,19 @@ def test_a_bare_predicted_column_answers_a_priority_spelt_as_a_tag(take, into):
 def test_a_bare_predicted_column_never_replaces_a_named_one(take):
     with pytest.raises(EvalkitError, match="--expected category=COLUMN"):
         take([[1, "a", "Low", "x", "Low"]], ["ID", "Body", "Priority", "A", "B"], predicted=["A", "priority=B"])
+
+
+@pytest.mark.parametrize(
+    ("row", "warning"),
+    [
+        (["T-1", "I was charged twice", "bug"], "another label for 1 case"),
+        (["T-1", "Something else", "billing"], "with another text"),
+        (["T-2", "I was charged twice", "billing"], "already had the text"),
+    ],
+)
+@pytest.mark.parametrize("hold_out", [None, 0.999])
+def test_a_warning_names_open_cases_and_counts_held_out_ones(row, warning, hold_out, take):
+    options = {"header": ["ID", "Body", "Type"]} | ({"hold_out": hold_out} if hold_out else {})
+    take([["T-1", "I was charged twice", "billing"], ["T-9", "It crashes", "bug"]], **options)
+    (said,) = [line for line in take([row], **options).splitlines() if warning in line]
+    assert (row[0] in said, "1 held out" in said) == (not hold_out, bool(hold_out))

@@ -27,6 +27,16 @@ def account(plan: Plan) -> list[str]:
     ]
 
 
+def _named(plan: Plan, ids: list[str]) -> str:
+    """Held-out cases are counted, not named."""
+    hidden = {case.id for case in plan.suite.cases if case.held_out}
+    hidden |= {id for id, row in plan.suite.waiting.items() if row.get("held_out") is True}
+    hidden |= {row["id"] for row in (*plan.cases, *plan.waiting) if row.get("held_out") is True}
+    shown = [id for id in ids if id not in hidden]
+    count = len(ids) - len(shown)
+    return "; ".join(filter(None, [listing(shown), f"{count:,} held out" if count else ""]))
+
+
 def _about_labels(plan: Plan) -> Iterator[str]:
     for name, labels in plan.labels.listed.items() if plan.suite.is_new else ():
         if labels:
@@ -56,7 +66,10 @@ def _unlike_earlier_imports(plan: Plan) -> Iterator[str]:
     known = {max(parts, key=len): parts for case in old if (parts := parts_of(case.input))}
     new = [(case, parts_of(case["input"])) for case in plan.cases]
     if twins := [case["id"] for case, parts in new if any(part in known and known[part] <= parts for part in parts)]:
-        yield f"Under another id, the suite already had the text of {listing(twins)}. Both count; remove one."
+        yield (
+            f"Under another id, the suite already had the text of {plural(len(twins), 'new case')} "
+            f"({_named(plan, twins)}). Both count; remove one. evalkit audit --reveal lists duplicates."
+        )
 
 
 def _counts(plan: Plan) -> Iterator[str]:
@@ -72,13 +85,12 @@ def _counts(plan: Plan) -> Iterator[str]:
         if plan.hold_out or plan.choice.keep:
             yield "--hold-out and --keep apply to new rows only."
     if plan.relabelled:
-        hidden = {case.id for case in suite.cases if case.held_out}
-        ids = listing(id for id in plan.relabelled if id not in hidden) or "held out"
+        ids = _named(plan, plan.relabelled)
         yield f"The export has another label for {plural(len(plan.relabelled), 'case')} ({ids}). The suite's stays."
     if plan.other_text:
         yield (
             f"Skipped {plural(len(plan.other_text), 'row')} whose id is already present with another "
-            f'text ({listing(plan.other_text)}). If they are other tickets, import with --id "".'
+            f'text ({_named(plan, plan.other_text)}). If they are other tickets, import with --id "".'
         )
     if tally["unsampled"]:
         yield f"Left {plural(tally['unsampled'], 'row')} out of the sample."
