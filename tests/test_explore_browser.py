@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
+from real_runs import write_suite
 
 import evalkit
 from evalkit.shipped_files import CASES
@@ -98,3 +99,19 @@ def test_filter_correct_a_reference_and_see_the_new_figure(browser, tmp_path):
     corrected = json.dumps(wrong | {"expected": "technical"}).encode()
     assert (suite / "cases.jsonl").read_bytes() == others + corrected + b"\n"
     assert json.loads((suite / "edits.jsonl").read_text())["why"] == "It is about the crash."
+
+
+def test_the_answers_of_many_candidates_all_fit_the_panel(browser, tmp_path):
+    label = "A_LONG_LABEL_WITH_NOWHERE_TO_BREAK"
+    suite = write_suite(
+        tmp_path / "suite", {"python": "builtins:str"}, output={"label": {"labels": ["billing", label]}}
+    )
+    candidates = {f"a_candidate_with_a_long_name_{n}": lambda ticket: label for n in range(7)}
+    evalkit.run(suite, candidates=candidates, out=tmp_path / "outputs" / "first", quiet=True)
+    with workbench(browser, tmp_path) as page:
+        panel = page.locator(".ek-case")
+        expect(panel.get_by_text(f"✗ {label}")).to_have_count(7)
+        room = panel.bounding_box()
+        for answer in panel.locator(".who, .mark").all():
+            box = answer.bounding_box()
+            assert box["x"] + box["width"] <= room["x"] + room["width"]

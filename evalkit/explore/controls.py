@@ -23,8 +23,10 @@ STYLE = """<style>
 .ek-bench .ek h3 { margin-top: .2em; }
 .ek-bench .ek .ticket { background: #f4f6f8; border-radius: 4px; padding: .6em .8em; max-height: 20em; }
 .ek-bench .ek mark { background: #ffe69a; color: inherit; }
-.ek-bench .ek table.trials { width: 100%; }
-.ek-bench .ek table.trials .mark { white-space: normal; }
+.ek-bench .ek .candidates { display: grid; grid-template-columns: repeat(auto-fit, minmax(11.5em, 1fr)); gap: 0 1em; }
+.ek-bench .ek table.trials { width: 100%; table-layout: fixed; }
+.ek-bench .ek table.trials > tbody > tr > td { padding-right: 0; }
+.ek-bench .ek table.trials .mark, .ek-bench .ek table.trials .who { white-space: normal; }
 .ek-bench .ek table.trials details { margin: 0; }
 .ek-bench .ek small.error { color: var(--fail); }
 </style>"""

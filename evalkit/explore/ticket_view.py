@@ -45,15 +45,22 @@ def case_view(run: Evaluation, index: int, quoted_by: list[str]) -> Markup:
         [f"{field}: ", tag("b", spoken(label, " + " if run.config.output[field].multiple else " or ")), " "]
         for field, label in case.expected.items()
     ]
-    trials = [[_trial(run, name, index, j) for name in run.candidates] for j in range(run.k)]
+    trials: dict[str, list[Markup]] = {
+        markup.who(name, colours[name]): [_trial(run, name, index, j) for j in range(run.k)] for name in run.candidates
+    }
     return joined(
         [
             tag("h3", case.id, case_flags(case), " ", tag("span.soft", " · ".join(about))),
             marked(case.ticket, quotes),
             tag("p", tag("span.soft", "Reference "), references, tag("small", case.rationale)),
-            table([markup.who(name, colours[name]) for name in run.candidates], trials, "trials"),
+            _side_by_side(trials),
         ]
     )
+
+
+def _side_by_side(trials: dict[str, list[Markup]]) -> Markup:
+    """A table for each candidate, so that those that do not fit move to the next line."""
+    return tag("div.candidates", (table([who], [[cell] for cell in cells], "trials") for who, cells in trials.items()))
 
 
 def _trial(run: Evaluation, name: str, index: int, j: int) -> Markup:
@@ -95,6 +102,5 @@ def tried_view(ticket: str, tried: pd.DataFrame, quote_fields: Iterable[str]) ->
         )
 
     quotes = [quote for field in quote_fields for quote in tried[f"output_{field}"]]
-    return joined(
-        [marked(ticket, quotes), table(list(tried["candidate"]), [list(map(cell, tried.to_dict("records")))], "trials")]
-    )
+    trials = {row["candidate"]: [cell(row)] for row in tried.to_dict("records")}
+    return joined([marked(ticket, quotes), _side_by_side(trials)])
