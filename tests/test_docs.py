@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from chat_server import ChatServer, Response, error
+from real_runs import kinds, lines, run_command, summary, write_suite
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,3 +36,18 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_wrapper_of_an_http_service_works_as_written(tmp_path):
+    page = (ROOT / "docs" / "candidates.md").read_text(encoding="utf-8")
+    (code,) = [block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "/triage" in block]
+    with ChatServer() as server:
+        answer = Response({"answer": "billing", "model": "served-1", "cost": 0.25})
+        server.script(answer, answer, error(500))
+        code = code.replace("http://127.0.0.1:8080", server.url)
+        suite = write_suite(tmp_path / "suite", {"python": "mine:classify"}, code=code)
+        run_command(suite, tmp_path / "out")
+    assert [request.body for request in server.requests] == [{"ticket": f"t{n}"} for n in (1, 2, 3)]
+    assert kinds(tmp_path / "out") == {"1": "ok", "2": "ok", "3": "exception"}
+    assert [line["attempts"][0].get("cost_usd") for line in lines(tmp_path / "out")] == [0.25, 0.25, None]
+    assert summary(tmp_path / "out")["candidates"]["mine"]["model"] == "served-1"
