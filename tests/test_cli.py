@@ -182,8 +182,9 @@ def test_hostile_text_stays_text_in_progress_and_in_a_refusal(suite):
 
 def test_an_interrupt_stops_a_script_without_a_traceback(tmp_path):
     script = (
-        "import _thread, time, evalkit\n"
+        "import _thread, signal, time, evalkit\n"
         "from evalkit import show\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job starts with it ignored
         "def stop(ticket):\n    _thread.interrupt_main()\n    time.sleep(60)\n"
         "evalkit.run(show.example('tickets'), candidates=[stop], out='run')\n"
         "print('the next paid run')\n"

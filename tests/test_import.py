@@ -538,7 +538,12 @@ def test_html_becomes_text(body, text):
 def test_a_later_import_says_which_options_it_lacks(take):
     take(predicted=["Bot"], keep=["Plan"], hold_out=0.9)
     said = take([["9", "Crash", "It stops,\nevery time", "Bug", "bug", "Ed Fox", "pro"]])
-    for words in ("no answer to the new cases", "without --hold-out", '"Plan", which without --keep', "text of 1 new case (9)."):
+    for words in (
+        "no answer to the new cases",
+        "without --hold-out",
+        '"Plan", which without --keep',
+        "text of 1 new case (9).",
+    ):
         assert words in said
     said = take([["10", "New", "Other", "Bug", "bug", "Ed Fox", "pro"]], predicted=["Bot"], keep=["Plan"], hold_out=0.9)
     assert not [words for words in ("new cases", "without --", "already had") if words in said]
