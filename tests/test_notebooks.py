@@ -1,6 +1,7 @@
 """The notebooks under papermill, and proof that nbval can fail them. nbval itself runs on notebooks/."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,15 @@ def test_nbval_fails_on_a_changed_number(tmp_path):
     command = [sys.executable, "-m", "pytest", "-c", ROOT / "pyproject.toml", "-p", "no:cacheprovider", "compare.ipynb"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and "1 failed" in done.stdout and "6 fixed" in done.stdout
+
+
+def test_nbval_leaves_the_notebooks_of_earlier_runs_alone(tmp_path):
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    for folder in ("notebooks", "notebooks/outputs/tickets/first", "notebooks/.ipynb_checkpoints"):
+        (tmp_path / folder).mkdir(parents=True)
+        shutil.copy(ROOT / "notebooks" / "report.ipynb", tmp_path / folder)
+    listed = subprocess.check_output([sys.executable, "-m", "pytest", "--collect-only", "-q"], cwd=tmp_path, text=True)
+    assert {line.partition("::")[0] for line in listed.splitlines() if "::" in line} == {"notebooks/report.ipynb"}
 
 
 def test_plain_papermill_is_a_batch_run(tmp_path):
