@@ -132,28 +132,36 @@ def report(options):
 def analyses(options):
     import evalkit as package
 
-    found = []
-    for cases in (10_000, 10_000, 100_000):  # the first only warms the imports
-        folder = suite(f"analyses-{len(found)}", cases, 'python = "candidates:confident"')
+    def timed(name, folder):
+        run = package.load_run(folder / "run")  # anew, since a run keeps what it has worked out
+        run.summary()
+        job = partial(package.audit, folder) if name == "audit" else getattr(run, name)
+        start = time.perf_counter()
+        job()
+        return Measured(time.perf_counter() - start, 0)
+
+    folders = [suite(f"analyses-{n}", n, 'python = "candidates:confident"') for n in (10_000, 100_000)]
+    for folder in folders:
         with (folder / "suite.toml").open("a") as file:
             file.write('\n[output.confidence]\ntype = "confidence"')
-        run = package.run(folder, out=folder / "run", quiet=True)
-        jobs = {"audit": lambda folder=folder: package.audit(folder)}
-        jobs |= {name: getattr(run, name) for name in ("weak_slices", "suspect_labels", "thresholds")}
-        found.append({})
-        for name, job in jobs.items():
-            start = time.perf_counter()
-            job()
-            found[-1][name] = time.perf_counter() - start
-    for name, large in found[2].items():
-        print(f"{name}, 100,000 cases: {large:.1f} s, {large / found[1][name]:.1f} times that of 10,000")
+        package.run(folder, out=folder / "run", quiet=True)
+    for name in ("audit", "weak_slices", "suspect_labels", "thresholds"):
+        small, large = medians(5, *(partial(timed, name, folder) for folder in folders))
+        print(f"{name}, 100,000 cases: {large.seconds:.1f} s, {large.seconds / small.seconds:.1f} times that of 10,000")
 
 
 def processes(options):
     folders = [suite(kind, 400, f'python = "candidates:busy"\nexecutor = "{kind}"') for kind in ("thread", "process")]
-    thread, process = medians(3, *(lambda f=f: evalkit("run", f, "--no-report", trials=400) for f in folders))
+    # The same calls without evalkit: two virtual cores do not always give twice the speed.
+    pool = (
+        f"import multiprocessing, sys; sys.path.insert(0, {str(folders[0])!r}); import candidates\n"
+        "multiprocessing.Pool(2).map(candidates.busy, ['a ticket'] * 400, 1)"
+    )
+    runs = (partial(evalkit, "run", folder, "--no-report", trials=400) for folder in folders)
+    thread, process, bare = medians(3, *runs, partial(measure, sys.executable, "-c", pool))
     ratio = thread.seconds / process.seconds
     print(f"CPU-bound: {process.seconds:.1f} s in processes, {thread.seconds:.1f} s in a thread: {ratio:.2f} times")
+    print(f"CPU-bound, in a bare pool of two processes: {bare.seconds:.1f} s")
 
 
 if __name__ == "__main__":
