@@ -1,10 +1,10 @@
 """--scheduler, against a real scheduler and real workers on loopback."""
 
+import os
 import signal
 import sys
 import threading
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import pytest
 from distributed import Client
@@ -131,9 +131,8 @@ def test_both_workers_get_a_copy_of_the_code_and_no_references_and_keep_nothing(
     for id, output in outputs.items():
         assert (output["files"], output["got"]) == (["mine.py"], f"t{id}")
         assert output["here"].startswith(str(cluster.folder))
-    # No walk of the workers' folders: they are deleting them meanwhile.
-    copies = {Path(output["here"]) for output in outputs.values()}
-    wait_until(lambda: not any(copy.exists() for copy in copies))
+    # Unlike rglob, os.walk passes over a folder that a worker deletes meanwhile.
+    wait_until(lambda: not any("mine.py" in files for _, _, files in os.walk(cluster.folder)))
 
 
 def test_a_hang_or_a_crash_fails_one_trial(cluster, tmp_path):
