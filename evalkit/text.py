@@ -30,6 +30,11 @@ def listing(items: Iterable[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def named(ids: list[str], held_out: int) -> str:
+    """Held-out cases are counted, not named."""
+    return " and ".join(filter(None, [listing(ids), f"{held_out:,} held out" if held_out else ""]))
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

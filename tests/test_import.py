@@ -609,3 +609,10 @@ def test_a_warning_names_open_cases_and_counts_held_out_ones(row, warning, hold_
     take([["T-1", "I was charged twice", "billing"], ["T-9", "It crashes", "bug"]], **options)
     (said,) = [line for line in take([row], **options).splitlines() if warning in line]
     assert (row[0] in said, "1 held out" in said) == (not hold_out, bool(hold_out))
+
+
+def test_a_waiting_row_that_was_held_out_by_hand_is_not_named(take, into):
+    header = ["ID", "Body", "Type"]
+    take([["T-9", "It crashes", "bug"]], header)
+    (into / "unlabelled.jsonl").write_text('{"id": "T-1", "input": "Hello", "Held_Out": "yes"}\n')
+    assert "with another text (1 held out)" in take([["T-1", "Something else", "bug"]], header)

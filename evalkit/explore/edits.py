@@ -24,7 +24,15 @@ from evalkit.errors import EvalkitError, quoted, suggestion
 from evalkit.explore import case_file
 from evalkit.explore.effect import Edit, before_and_after, in_words
 from evalkit.explore.trying import as_input, suite_of
-from evalkit.intake.destination import PRODUCTION, Destination, Record, has_production, one_spaced, parts_of
+from evalkit.intake.destination import (
+    PRODUCTION,
+    Destination,
+    Record,
+    has_production,
+    is_held_out,
+    one_spaced,
+    parts_of,
+)
 from evalkit.intake.personal import redact
 from evalkit.load.case import Expected, cases_sha256, ticket_text
 from evalkit.load.layout import Layout
@@ -71,7 +79,7 @@ def waiting_tickets(run: Evaluation) -> tuple[dict[str, str], int]:
     suite = suite_of(run)
     path, done = suite.path(suite.config.cases).with_name(WAITING), {case.id for case in suite.cases}
     rows = {id: row for id, row in _destination(suite).waiting.items() if id not in done} if path.exists() else {}
-    shown = {id: ticket_text(row["input"]) for id, row in rows.items() if run.reveal or not _is_held_out(row)}
+    shown = {id: ticket_text(row["input"]) for id, row in rows.items() if run.reveal or not is_held_out(row)}
     return shown, len(rows) - len(shown)
 
 
@@ -125,7 +133,7 @@ class Editor:
     def label(self, id: str, expected: Answer, why: str, who: str | None) -> Edit:
         suite, seen = self._open(why)
         destination, id = _destination(suite), as_text(id)
-        self._find(id, {key: _is_held_out(row) for key, row in destination.waiting.items()}, "waiting row")
+        self._find(id, {key: is_held_out(row) for key, row in destination.waiting.items()}, "waiting row")
         case = destination.waiting[id] | {"id": id, "expected": _references(suite, expected, {})}
         return self._add(suite, seen, destination, case, [], {"action": "label", "why": redact(why), "who": who})
 
@@ -143,12 +151,9 @@ class Editor:
         typed, why, destination = as_input(suite, ticket), redact(why, names), _destination(suite)
         safe = redact(typed, names) if isinstance(typed, str) else {k: redact(v, names) for k, v in typed.items()}
         words = one_spaced(safe)
-        hidden = {c.id for c in suite.cases if c.held_out} | {
-            i for i, r in destination.waiting.items() if _is_held_out(r)
-        }
         for id, other in destination.inputs.items():
             if one_spaced(other) == words or parts_of(safe) <= parts_of(other):
-                named = "held out" if id in hidden and not self.run.reveal else quoted(id)
+                named = "held out" if id in destination.held_out and not self.run.reveal else quoted(id)
                 raise EvalkitError(f"The suite already has this ticket ({named}). Edit or label that one instead.")
         id = f"reg-{sha256(words)[:8]}"
         case = {"id": id, "input": safe, "expected": _references(suite, expected, {}), "rationale": why.strip()}
@@ -252,10 +257,6 @@ def _references(suite: Suite, given: Answer, kept: Expected) -> Expected:
         return References(suite.config).read({"expected": merged}, Layout(None, "", "expected", {}, {}, {}))
     except ValueError as problem:
         raise EvalkitError(f"Nothing was changed: {problem}") from None
-
-
-def _is_held_out(row: Record) -> bool:
-    return any(fold(key) == "held_out" and as_flag(value) for key, value in row.items())
 
 
 def _shown(reference: object) -> str:

@@ -17,7 +17,7 @@ from evalkit.load.recordings import WAITING, read_recording
 from evalkit.load.suite import Suite, resolve
 from evalkit.load.tables import JSON_LINES, TABLES, read_rows, reading
 from evalkit.load.validation import read_config
-from evalkit.load.values import as_text, fold
+from evalkit.load.values import as_flag, as_text, fold
 from evalkit.store.files import exact_codec, rewrite, writing
 from evalkit.text import listing
 
@@ -92,6 +92,12 @@ class Destination:
             self._waiting_lines[number] = as_text(row["id"])
             self.waiting[as_text(row["id"])] = row
         self.inputs = {id: row["input"] for id, row in self.waiting.items()} | {c.id: c.input for c in self.cases}
+
+    @property
+    def held_out(self) -> set[str]:
+        """The ids of such cases and waiting rows."""
+        waiting = {id for id, row in self.waiting.items() if is_held_out(row)}
+        return waiting | {case.id for case in self.cases if case.held_out}
 
     def read_answers(self) -> None:
         """What production is on record as answering."""
@@ -202,6 +208,10 @@ class Destination:
 
 def has_production(config: Config) -> bool:
     return PRODUCTION in config.candidates and bool(config.candidates[PRODUCTION].recorded)
+
+
+def is_held_out(row: Record) -> bool:
+    return any(fold(key) == "held_out" and as_flag(value) for key, value in row.items())
 
 
 def one_spaced(value: str | Record) -> str:

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 
 from evalkit.errors import quoted
-from evalkit.intake.destination import PRODUCTION, has_production, parts_of
+from evalkit.intake.destination import PRODUCTION, has_production, is_held_out, parts_of
 from evalkit.intake.personal import KINDS, NAME
 from evalkit.intake.plan import Plan
 from evalkit.load.values import as_text, fold
-from evalkit.text import listing, plural
+from evalkit.text import listing, named, plural
 
 
 def account(plan: Plan) -> list[str]:
@@ -28,13 +28,9 @@ def account(plan: Plan) -> list[str]:
 
 
 def _named(plan: Plan, ids: list[str]) -> str:
-    """Held-out cases are counted, not named."""
-    hidden = {case.id for case in plan.suite.cases if case.held_out}
-    hidden |= {id for id, row in plan.suite.waiting.items() if row.get("held_out") is True}
-    hidden |= {row["id"] for row in (*plan.cases, *plan.waiting) if row.get("held_out") is True}
+    hidden = plan.suite.held_out | {row["id"] for row in plan.cases if is_held_out(row)}
     shown = [id for id in ids if id not in hidden]
-    count = len(ids) - len(shown)
-    return "; ".join(filter(None, [listing(shown), f"{count:,} held out" if count else ""]))
+    return named(shown, len(ids) - len(shown))
 
 
 def _about_labels(plan: Plan) -> Iterator[str]:
@@ -74,7 +70,7 @@ def _unlike_earlier_imports(plan: Plan) -> Iterator[str]:
 
 def _counts(plan: Plan) -> Iterator[str]:
     tally, suite = plan.tally, plan.suite
-    held_out = sum(case.get("held_out") is True for case in plan.cases)
+    held_out = sum(map(is_held_out, plan.cases))
     yield (
         f"Added {plural(len(plan.cases), 'case')} to {suite.file}"
         + (f", {held_out:,} of them held out" if held_out else "")
@@ -95,7 +91,7 @@ def _counts(plan: Plan) -> Iterator[str]:
     if tally["unsampled"]:
         yield f"Left {plural(tally['unsampled'], 'row')} out of the sample."
     if plan.waiting:
-        hidden_rows = sum(row.get("held_out") is True for row in plan.waiting)
+        hidden_rows = sum(map(is_held_out, plan.waiting))
         yield (
             f"Put {plural(len(plan.waiting), 'row')} without a label in {suite.waiting_file}, to be "
             "labelled in the explore notebook"

@@ -87,7 +87,7 @@ def cautions(summary: Summary) -> list[str]:
         found.append("Held-out cases are revealed here. Whatever is tuned on them now is no longer tested by them.")
     ids, hidden = summary["unconfirmed"], summary["unconfirmed_held_out"]
     if count := len(ids) + hidden:
-        found.append(f"Nobody has confirmed the reference of {text.plural(count, 'case')}: {_named(ids, hidden)}.")
+        found.append(f"Nobody has confirmed the reference of {text.plural(count, 'case')}: {text.named(ids, hidden)}.")
     for rescoring in summary["rescored"]:
         changes = "; ".join(rescoring["changes"]) or "nothing"
         found.append(f"Re-scored from {rescoring['source']}. Changed after the outputs were seen: {changes}.")
@@ -107,8 +107,4 @@ def cautions(summary: Summary) -> list[str]:
 
 
 def blockers(gate: Summary) -> str:
-    return _named(gate["blocking"], gate["blocking_held_out"])
-
-
-def _named(ids: list[str], held_out: int) -> str:
-    return " and ".join(filter(None, [text.listing(ids), f"{held_out:,} held out" if held_out else ""]))
+    return text.named(gate["blocking"], gate["blocking_held_out"])
