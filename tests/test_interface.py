@@ -1,46 +1,83 @@
 """What a program or a suite may rely on. Lines are added to stored/interface.txt, and never taken out."""
 
 import inspect
+import shutil
 from pathlib import Path
 
+import pytest
 import typer
 
 import evalkit
 from evalkit import cli, explore, show
-from evalkit.comparison import Comparison
-from evalkit.explore.effect import Edit
-from evalkit.explore.workbench import Workbench
 from evalkit.load.config import Table
-from evalkit.results import Run
 
-LISTED = set((Path(__file__).parent / "stored" / "interface.txt").read_text(encoding="utf-8").splitlines())
+STORED = Path(__file__).parent / "stored"
+LISTED = set((STORED / "interface.txt").read_text(encoding="utf-8").splitlines())
+# The package's own state, which the manual does not offer.
+INTERNAL = {"Suite": {"config", "has_ids", "path", "empty_selections"}}
 
 
 def arguments(name, member):
     yield name
-    if inspect.isfunction(member) or member is evalkit.Result:
-        given = [p for p in inspect.signature(member).parameters.values() if p.name != "self"]
-        for place, parameter in enumerate(given, 1):
+    if inspect.isroutine(member) or member is evalkit.Result:
+        for place, parameter in enumerate(inspect.signature(member).parameters.values(), 1):
             default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
             yield f"{name}({'*' if parameter.kind is parameter.KEYWORD_ONLY else place}: {parameter.name}{default})"
 
 
-def offered():
+def names():
     for module in (evalkit, show, explore):
         for name in module.__all__:
             yield from arguments(f"{module.__name__}.{name}", getattr(module, name))
-    for kind in (Run, Comparison, Edit, Workbench):
-        for name in {*vars(kind), *inspect.get_annotations(kind)}:
-            yield from arguments(f"{kind.__name__}.{name}", vars(kind).get(name)) if name[0] != "_" else ()
     for name, command in typer.main.get_command(cli.app).commands.items():
         yield from (f"evalkit {name} {flag}" for parameter in command.params for flag in parameter.opts)
     for table in Table.__subclasses__():
         yield from (f"suite.toml {table.__name__}.{key}" for key in table.model_fields)
 
 
-def test_nothing_that_was_offered_is_gone():
-    assert sorted(LISTED - set(offered())) == []
+def members(*objects, only=None):
+    for found in objects:
+        kind = type(found).__name__
+        for name in only or set(dir(found)) - INTERNAL.get(kind, set()):
+            yield from arguments(f"{kind}.{name}", getattr(found, name)) if name[0] != "_" else ()
 
 
-def test_nothing_is_offered_by_accident():
-    assert sorted(set(offered()) - LISTED) == []
+def columns(frames):
+    for call, frame in frames.items():
+        yield from (f"{call} column {column}" for column in frame.columns)
+
+
+@pytest.fixture(scope="module")
+def offered(tmp_path_factory):
+    sample = shutil.copytree(STORED / "format-1", tmp_path_factory.mktemp("interface") / "sample")
+    suite, comparison = evalkit.load_suite(sample / "suite"), evalkit.compare(sample / "run")
+    run = evalkit.run(suite, out=sample / "fresh", quiet=True)
+    bench, edit = run.explore(), run.edit("c2", expected="billing", why="A test.")
+    frames = {
+        "Run.trials": run.trials,
+        "Run.try_ticket": run.try_ticket("Refund"),
+        "Comparison.changes": comparison.changes(),
+        "Edit.figures": edit.figures,
+        "evalkit.audit": evalkit.audit(suite),
+        "evalkit.show.history": show.history(sample),
+        "evalkit.show.sweep": show.sweep([]),
+    }
+    for name in ("metrics", "weak_slices", "suspect_labels", "thresholds", "waiting"):
+        frames[f"Run.{name}"] = getattr(run, name)()
+    assert list(run.failures().columns) == list(bench.rows.columns) == list(run.trials.columns)
+    case = ("id", "input", "ticket", "expected", "group", "rationale", "critical", "held_out", "unconfirmed", "meta")
+    return {
+        *names(),
+        *members(run, suite, comparison, edit),
+        *members(bench, only=("audit", "rows", "run")),
+        *members(suite.cases[0], only=case),
+        *columns(frames),
+    }
+
+
+def test_nothing_that_was_offered_is_gone(offered):
+    assert sorted(LISTED - offered) == []
+
+
+def test_nothing_is_offered_by_accident(offered):
+    assert sorted(offered - LISTED) == []

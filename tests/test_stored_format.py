@@ -63,6 +63,34 @@ def test_the_sample_keeps_its_gates_judge_baseline_and_history(folder):
     assert (summary["format"], summary["complete"], summary["note"]) == (1, True, "A sample.")
 
 
+def assert_holds(found, released, place=""):
+    """Keys may be added. What was there keeps its value."""
+    if isinstance(released, dict):
+        for key, value in released.items():
+            assert_holds(found[key], value, f"{place}/{key}")
+    elif isinstance(released, list):
+        assert len(found) == len(released), place
+        for number, (item, value) in enumerate(zip(found, released, strict=True)):
+            assert_holds(item, value, f"{place}/{number}")
+    else:
+        assert found == (approx(released) if isinstance(released, float) else released), place
+
+
+def test_the_sample_gives_every_figure_that_its_release_gave(folder):
+    done, comparison = evalkit.load_run(folder), evalkit.compare(folder)
+    frames = {
+        "trials": done.trials,
+        "failures": done.failures(),
+        "metrics": done.metrics(),
+        "metrics by critical": done.metrics(by="critical"),
+        "thresholds": done.thresholds(),
+        "changes": comparison.changes(),
+    }
+    found = {name: json.loads(frame.to_json(orient="records")) for name, frame in frames.items()}
+    released = json.loads((SAMPLE / "figures.json").read_text(encoding="utf-8"))
+    assert_holds(found | {"summary": done.summary(), "comparison": comparison.summary()}, released)
+
+
 def test_the_hashes_in_stored_baselines_and_calibrations_still_match(tmp_path):
     suite = shutil.copytree(SAMPLE, tmp_path / "sample") / "suite"
     stored = evalkit.load_run(SAMPLE / "run")
