@@ -7,22 +7,22 @@ from evalkit.errors import EvalkitError
 from evalkit.version import __version__
 
 if TYPE_CHECKING:
-    from evalkit.analyse.audit import audit
-    from evalkit.classify.trial import Result
+    from evalkit.analysis.audit import audit
     from evalkit.commands.running import run
     from evalkit.comparison import compare
-    from evalkit.load.suite import load_suite
     from evalkit.results import load_run
+    from evalkit.store.trial import Result
+    from evalkit.suite.folder import load_suite
 
 __all__ = ["EvalkitError", "Result", "__version__", "audit", "compare", "load_run", "load_suite", "run"]
 
 # Imported on first use, so that a worker process or `evalkit --help` starts at once.
 _HOMES = {
-    "Result": "classify.trial",
-    "audit": "analyse.audit",
+    "Result": "store.trial",
+    "audit": "analysis.audit",
     "compare": "comparison",
     "load_run": "results",
-    "load_suite": "load.suite",
+    "load_suite": "suite.folder",
     "run": "commands.running",
 }
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from evalkit import text
+from evalkit import formatting
 from evalkit.commands import console
 from evalkit.errors import EvalkitError, quoted
 from evalkit.version import __version__
@@ -156,7 +156,7 @@ def compare(
     from evalkit.store.files import as_json
 
     found = comparison.compare(a, b, candidate_a=candidate_a, candidate_b=candidate_b, margin=margin, reveal=reveal)
-    tell = text.say if json else console.emit
+    tell = formatting.say if json else console.emit
     tell(repr(found))
     if json:
         console.emit(as_json(found.summary()))
@@ -182,7 +182,9 @@ def baseline(
     if not completed.any():
         raise EvalkitError(f"{run} cannot be a baseline: no trial completed, so nothing could fall below it. {remedy}")
     if errors := int((~completed).sum()):
-        text.say(f"{text.plural(errors, 'trial')} ended in an error, which lowers the bar for later runs. {remedy}")
+        formatting.say(
+            f"{formatting.plural(errors, 'trial')} ended in an error, which lowers the bar for later runs. {remedy}"
+        )
     console.emit(baseline_text(opened.as_baseline(name)))
 
 
@@ -190,11 +192,11 @@ def baseline(
 @console.only_results_on_stdout()
 def audit(suite: SuiteFolder, json: Json = False, reveal: Reveal = False) -> None:
     """Check the evaluation itself: thin labels, duplicates, leaks and gates that cannot be met."""
-    from evalkit.analyse.audit import audit
+    from evalkit.analysis.audit import audit
     from evalkit.store.files import as_json
 
     findings = audit(suite, reveal=reveal).to_dict("records")
-    lines = [text.one_line(f"{finding['level']}: {finding['message']}") for finding in findings]
+    lines = [formatting.one_line(f"{finding['level']}: {finding['message']}") for finding in findings]
     console.emit(as_json(findings) if json else "\n".join(lines) or "Nothing found.")
 
 
@@ -207,7 +209,7 @@ def explore(
     allow_root: Annotated[bool, Option("--allow-root", help="Let JupyterLab run as root, as in a container.")] = False,
 ) -> None:
     """Open the explore notebook in JupyterLab, to read a run's tickets and correct its cases."""
-    from evalkit.commands.exploring import explore
+    from evalkit.workbench.launch import explore
 
     options = ["--no-browser"] * no_browser + ["--allow-root"] * allow_root + [f"--port={port}"] * (port is not None)
     explore(run, reveal, options)
@@ -230,7 +232,7 @@ def import_(
     regression: Annotated[bool, Option("--regression", help="Give the cases reg- ids.")] = False,
 ) -> None:
     """Turn a helpdesk export into cases, with personal data replaced."""
-    from evalkit.intake.importing import import_file
+    from evalkit.importer.importing import import_file
 
     lists = {
         "inputs": input,
@@ -242,7 +244,7 @@ def import_(
     }
     given = {option: values or [] for option, values in lists.items()}
     said = import_file(file, into=into, id=id, sample=sample, hold_out=hold_out, regression=regression, **given)
-    console.emit(text.printable("\n".join(said)))
+    console.emit(formatting.printable("\n".join(said)))
 
 
 @app.command()
@@ -254,7 +256,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="The new suite's f
     from evalkit.commands.starting import init
 
     init(folder)
-    console.emit(text.printable(f"Made {folder}. Next: evalkit run {shlex.quote(str(folder))}"))
+    console.emit(formatting.printable(f"Made {folder}. Next: evalkit run {shlex.quote(str(folder))}"))
 
 
 def _open(folder: Path, reveal: bool = False) -> "Evaluation":

@@ -6,15 +6,15 @@ from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit import text
+from evalkit import formatting
 from evalkit.analyse.contest import Contest, Side
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.errors import EvalkitError
 from evalkit.gates.pairing import MARGIN
-from evalkit.load.suite import PathArg
 from evalkit.results import Run, inside
 from evalkit.store.baseline import Baseline, read_baseline
 from evalkit.store.folder import Stored
+from evalkit.suite.folder import PathArg
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,25 +49,25 @@ class Comparison:
 
     def report(self, out: PathArg | None = None, *, tickets: bool = True) -> Path:
         """Write compare.html into the folder `out`, and return its path."""
-        from evalkit.commands.reporting import write_comparison
+        from evalkit.report.reporting import write_comparison
 
         return write_comparison(self._contest, out, tickets=tickets)
 
     def __repr__(self) -> str:
-        from evalkit.show.sentences import comparison
+        from evalkit.summary.sentences import comparison
 
         contest = self._contest
         lines = [f"{contest.b.title} against {contest.a.title}: {comparison(contest.summary)}."]
         lines += [f"The two were not tested alike: {change}." for change in contest.summary["changes"]]
         for option, side in (("-a", contest.a), ("-b", contest.b)):
             rest = [n for n in side.run.candidates if n not in (contest.a.name, contest.b.name)] if side.run else []
-            lines += [f"Not compared: {text.listing(rest)}. Choose with {option}."] * bool(
+            lines += [f"Not compared: {formatting.listing(rest)}. Choose with {option}."] * bool(
                 rest and contest.a.run is not contest.b.run
             )
-        return "\n".join(map(text.one_line, lines))
+        return "\n".join(map(formatting.one_line, lines))
 
     def _repr_html_(self) -> str:
-        from evalkit.show.comparing import answer
+        from evalkit.report.comparing import answer
 
         return answer(self).data
 
@@ -95,7 +95,9 @@ def compare(
     if b is None:
         others = [name for name in names_a if name not in (candidate_a, candidate_b)]
         if len(others) != [candidate_a, candidate_b].count(None) and None in (candidate_a, candidate_b):
-            raise EvalkitError(f"That run has {text.listing(names_a)}. Name two with -a and -b, or give a second run.")
+            raise EvalkitError(
+                f"That run has {formatting.listing(names_a)}. Name two with -a and -b, or give a second run."
+            )
         candidate_a, candidate_b = candidate_a or others[0], candidate_b or others[-1]
     else:
         # One name is enough where the other side has that candidate too.

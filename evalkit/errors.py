@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from evalkit.text import clip, listing
+from evalkit.formatting import clip, listing
 
 
 class EvalkitError(Exception):

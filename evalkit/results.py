@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalkit.analyse.evaluation import Evaluation
-from evalkit.load.suite import PathArg, Suite
 from evalkit.store.folder import Stored
+from evalkit.suite.folder import PathArg, Suite
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evalkit.explore.edits import Answer, Editor
-    from evalkit.explore.effect import Edit
-    from evalkit.explore.workbench import Workbench
+    from evalkit.workbench.edits import Answer, Editor
+    from evalkit.workbench.effect import Edit
+    from evalkit.workbench.workbench import Workbench
 
 
 class Run:
@@ -86,7 +86,7 @@ class Run:
 
     @cached_property
     def _editor(self) -> Editor:
-        from evalkit.explore.edits import Editor
+        from evalkit.workbench.edits import Editor
 
         return Editor(self._evaluation)
 
@@ -126,29 +126,29 @@ class Run:
 
     def try_ticket(self, ticket: str | dict[str, str], candidate: str | None = None) -> pd.DataFrame:
         """Call one of the suite's candidates, or each of this run's, once on a ticket. Nothing is stored."""
-        from evalkit.explore.trying import try_ticket
+        from evalkit.workbench.trying import try_ticket
 
         return try_ticket(self._evaluation, ticket, candidate)
 
     def explore(self) -> Workbench:
         """Notebook widgets to filter, read and edit the cases."""
-        from evalkit.explore.workbench import Workbench
+        from evalkit.workbench.workbench import Workbench
 
         return Workbench(self)
 
     def report(self, *, tickets: bool = True) -> Path:
         """Write report.html, and return its path. `tickets=False` leaves out all ticket and output text."""
-        from evalkit.commands.reporting import write_report
+        from evalkit.report.reporting import write_report
 
         return write_report(self._evaluation, tickets=tickets)
 
     def __repr__(self) -> str:
-        from evalkit.show.terminal import result_table
+        from evalkit.summary.terminal import result_table
 
         return result_table(self.summary())
 
     def _repr_html_(self) -> str:
-        from evalkit.show.overview import in_brief
+        from evalkit.report.overview import in_brief
 
         return in_brief(self).data
 

@@ -14,8 +14,8 @@ from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.suspect_labels import suspect_labels
 from evalkit.analyse.weak_slices import weak_slices
 from evalkit.results import inside
-from evalkit.shipped_files import CASES
 from evalkit.store.folder import Stored
+from evalkit.suite.shipped import CASES
 
 CONTRACT = """
 [output.team]

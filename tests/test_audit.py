@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from evalkit.analyse.audit import audit
-from evalkit.analyse.duplicates import likely_pairs
+from evalkit.analysis.audit import audit
+from evalkit.analysis.duplicates import likely_pairs
 
 OUTPUT = '[output.category]\nlabels = ["billing", "bug"]\n'
 LONG = "I was charged twice for my March subscription and would like the second payment back"

@@ -7,9 +7,9 @@ import openpyxl
 import pytest
 
 from evalkit.errors import EvalkitError
-from evalkit.load import limits
-from evalkit.load.case import cases_sha256, selected
-from evalkit.load.suite import load_suite
+from evalkit.suite import limits
+from evalkit.suite.case import cases_sha256, selected
+from evalkit.suite.folder import load_suite
 
 OUTPUT = """
 [output.category]

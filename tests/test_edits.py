@@ -9,9 +9,9 @@ import pytest
 
 import evalkit
 from evalkit import EvalkitError
-from evalkit.commands.exploring import latest_run, notebook_for
-from evalkit.explore import edits
-from evalkit.shipped_files import NOTEBOOKS
+from evalkit.suite.shipped import NOTEBOOKS
+from evalkit.workbench import edits
+from evalkit.workbench.launch import latest_run, notebook_for
 
 TOML = """
 [output.team]

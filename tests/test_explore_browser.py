@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from real_runs import write_suite
 
 import evalkit
-from evalkit.shipped_files import CASES
+from evalkit.suite.shipped import CASES
 
 PATIENCE = 120  # seconds
 TICKET = "Zebra <img src=x> plan: is it $5 or $10? The app *crashes* when I look."

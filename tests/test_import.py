@@ -7,13 +7,13 @@ import pytest
 
 import evalkit
 from evalkit.errors import EvalkitError
-from evalkit.intake import destination
-from evalkit.intake.importing import import_file
-from evalkit.intake.markup import readable
-from evalkit.intake.personal import redact
-from evalkit.load.recordings import read_recording
-from evalkit.load.suite import load_suite
+from evalkit.importer import destination
+from evalkit.importer.importing import import_file
+from evalkit.importer.markup import readable
+from evalkit.importer.personal import redact
 from evalkit.store import files
+from evalkit.suite.folder import load_suite
+from evalkit.suite.recordings import read_recording
 
 HEADER = ["Ticket ID", "Subject", "Description", "Type", "Bot", "Requester", "Plan"]
 ROWS = [

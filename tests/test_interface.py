@@ -9,7 +9,7 @@ import typer
 
 import evalkit
 from evalkit import cli, explore, show
-from evalkit.load.config import Table
+from evalkit.suite.config import Table
 
 STORED = Path(__file__).parent / "stored"
 LISTED = set((STORED / "interface.txt").read_text(encoding="utf-8").splitlines())

@@ -9,8 +9,8 @@ from small_suites import CRASH, mine, numbered, ratio, run, scripted, write, wro
 
 import evalkit
 from evalkit.analyse.summary import recall
-from evalkit.metrics.rates import paired, pass_j, rate
 from evalkit.results import inside
+from evalkit.scoring.intervals import paired, pass_j, rate
 
 
 def ends(metric):

@@ -14,9 +14,9 @@ from chat_server import ANSWER, DROP, HANG, ChatServer, Response, anthropic, err
 from real_runs import closed_port, kinds, lines, summary, write_suite
 
 import evalkit
-from evalkit.classify import chat, models
-from evalkit.classify.faults import asked_wait
-from evalkit.classify.models import back_off
+from evalkit.candidates import chat, models
+from evalkit.candidates.faults import asked_wait
+from evalkit.candidates.models import back_off
 from evalkit.errors import EvalkitError
 
 KEY = "sk-test/0123456789+abcdef"

@@ -12,7 +12,7 @@ from reports import words
 
 import evalkit
 from evalkit import show
-from evalkit.commands.notebooks import execute
+from evalkit.report.notebooks import execute
 
 ROOT = Path(__file__).parent.parent
 NAMES = ["batch", "compare", "explore", "judge", "report", "tour"]

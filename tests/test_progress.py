@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from evalkit.classify.trial import Attempt, Trial
 from evalkit.commands.progress import Progress
+from evalkit.store.trial import Attempt, Trial
 
 
 def answered(*costs):

@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from evalkit.classify.plain import plain
+from evalkit.candidates.plain import plain
 from evalkit.gates.pairing import difference
-from evalkit.load.case import Case
-from evalkit.load.config import Config
 from evalkit.metrics.judges import corrected
 from evalkit.metrics.labels import agreement
-from evalkit.metrics.rates import paired, pass_j, rate
-from evalkit.score.checks import Scorer
+from evalkit.scoring.checks import Scorer
+from evalkit.scoring.intervals import paired, pass_j, rate
+from evalkit.suite.case import Case
+from evalkit.suite.config import Config
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 

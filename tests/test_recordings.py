@@ -4,9 +4,9 @@ import pytest
 
 import evalkit
 from evalkit.errors import EvalkitError
-from evalkit.load import limits
-from evalkit.load.recordings import read_recording
-from evalkit.load.suite import load_suite
+from evalkit.suite import limits
+from evalkit.suite.folder import load_suite
+from evalkit.suite.recordings import read_recording
 
 OUTPUT = """
 output.category = { labels = ["bug", "1"] }

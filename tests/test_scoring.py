@@ -11,10 +11,9 @@ import pytest
 from small_suites import CRASH, mine, numbered, ratio, run, write
 
 import evalkit
-from evalkit.load.case import Case
-from evalkit.load.config import Config
-from evalkit.score.checks import Scorer
-from evalkit.score.selftest import prove_scorer
+from evalkit.scoring.checks import Scorer, prove_scorer
+from evalkit.suite.case import Case
+from evalkit.suite.config import Config
 
 QUOTED = {"label": {"labels": ["a", "b"], "abstain": "none"}, "evidence": {"type": "quote"}}
 TAGS = {"tags": {"labels": ["x", "y", "z"], "abstain": "none", "multiple": True}}
@@ -342,7 +341,7 @@ def test_a_broken_scorer_stops_the_run_before_any_call(tmp_path, monkeypatch, pa
 def test_the_self_test_works_under_python_o(tmp_path):
     script = """
 import sys, evalkit
-from evalkit.score.checks import Scorer
+from evalkit.scoring.checks import Scorer
 evalkit.run(sys.argv[1], candidates={"mine": str}, out="sound")
 Scorer._evidence = lambda *_: True
 evalkit.run(sys.argv[1], candidates={"mine": str}, out="broken")

@@ -9,7 +9,7 @@ from pytest import approx
 from small_suites import mine, ratio, run, save_baseline, write
 
 import evalkit
-from evalkit.classify.candidates import prepare
+from evalkit.candidates.prepare import prepare
 from evalkit.results import inside
 
 SAMPLE = Path(__file__).parent / "stored" / "format-1"

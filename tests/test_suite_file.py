@@ -3,8 +3,8 @@ import re
 import pytest
 
 from evalkit.errors import EvalkitError
-from evalkit.load.config import Config, Table
-from evalkit.load.suite import load_suite
+from evalkit.suite.config import Config, Table
+from evalkit.suite.folder import load_suite
 
 OUTPUT = '[output.category]\nlabels = ["billing", "bug"]\n'
 CASE = '{"id": "a", "text": "It stops", "expected": "bug", "day": "2025-01-31"}'

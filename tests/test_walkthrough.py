@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import evalkit
-from evalkit.commands.exploring import latest_run, notebook_for
+from evalkit.workbench.launch import latest_run, notebook_for
 
 PAGE = Path(__file__).parents[1] / "docs" / "walkthrough.md"
 

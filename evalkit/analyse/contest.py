@@ -8,15 +8,15 @@ import numpy as np
 
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.summary import Summary, compared
-from evalkit.classify.trial import Trial
 from evalkit.errors import EvalkitError, not_one_of
+from evalkit.formatting import listing
 from evalkit.gates.pairing import Pairing, difference
-from evalkit.load.case import FLAGS
-from evalkit.load.values import fold
-from evalkit.metrics.rates import Numbers, rate
+from evalkit.scoring.intervals import Numbers, rate
 from evalkit.store.baseline import Baseline
 from evalkit.store.folder import is_completed
-from evalkit.text import listing
+from evalkit.store.trial import Trial
+from evalkit.suite.case import FLAGS
+from evalkit.suite.values import fold
 
 Counts = tuple[Numbers, Numbers]  # each case's count, and its trials
 

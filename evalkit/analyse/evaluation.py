@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 
 from evalkit.errors import EvalkitError, not_one_of
+from evalkit.formatting import plural
 from evalkit.gates.pairing import Pairing
 from evalkit.gates.trust import calibration_of, distrust
 from evalkit.gates.verdicts import Gatekeeper, Outcome
-from evalkit.load.case import FLAGS, selected
-from evalkit.load.config import Config
-from evalkit.load.validation import checked
-from evalkit.load.values import as_list, as_text, fold, sha256
-from evalkit.metrics.rates import Numbers
 from evalkit.metrics.tallies import Metrics
-from evalkit.score.checks import Scorer
-from evalkit.score.scores import Scores, read_verdicts, score_trials
+from evalkit.scoring.checks import Scorer
+from evalkit.scoring.intervals import Numbers
+from evalkit.scoring.scores import Scores, read_verdicts, score_trials
 from evalkit.store.baseline import Baseline, BaselineCase
 from evalkit.store.files import FORMAT
 from evalkit.store.folder import Stored, is_made
 from evalkit.store.manifest import implementation_sha256
-from evalkit.text import plural
+from evalkit.suite.case import FLAGS, selected
+from evalkit.suite.config import Config
+from evalkit.suite.validation import checked
+from evalkit.suite.values import as_list, as_text, fold, sha256
 
 
 class Evaluation:

@@ -6,8 +6,8 @@ import numpy as np
 
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.metrics.labels import references
-from evalkit.metrics.rates import Metric, rate
-from evalkit.score.checks import Label
+from evalkit.scoring.checks import Label
+from evalkit.scoring.intervals import Metric, rate
 
 ERROR, INVALID = "(error)", "(no valid label)"
 

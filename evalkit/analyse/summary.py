@@ -6,18 +6,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from evalkit import text
+from evalkit import formatting
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.gates.pairing import MARGIN, Pairing, difference, moves
 from evalkit.gates.verdicts import describe, worst
-from evalkit.load.values import sha256
 from evalkit.metrics.labels import agreement, label_pairs, references
-from evalkit.metrics.rates import Metric, Numbers, rate
 from evalkit.metrics.usage import bad_outputs, usage
-from evalkit.score.scores import NO, UNKNOWN
+from evalkit.scoring.intervals import Metric, Numbers, rate
+from evalkit.scoring.scores import NO, UNKNOWN
 from evalkit.store.calibration import Calibration, JudgeCalibration, verdict_field
 from evalkit.store.files import FORMAT
 from evalkit.store.manifest import Change, calibration_rules_sha256
+from evalkit.suite.values import sha256
 
 Summary = dict[str, Any]
 _summaries: WeakKeyDictionary[Evaluation, Summary] = WeakKeyDictionary()
@@ -129,7 +129,7 @@ def _check_warnings(run: Evaluation) -> list[str]:
                 errors.setdefault(check, []).append(error if run.is_shown[position // run.k] else "")
     # Only the kind of error, since its message may quote a ticket.
     return [
-        f"[checks.{check}] gave no answer on {text.plural(len(found), 'trial')}, which cannot pass "
+        f"[checks.{check}] gave no answer on {formatting.plural(len(found), 'trial')}, which cannot pass "
         f"({max(found).partition(':')[0] or 'held out'}; see checks.jsonl)."
         for check, found in errors.items()
     ]
@@ -138,8 +138,10 @@ def _check_warnings(run: Evaluation) -> list[str]:
 def worded(changes: list[Change], hidden: Collection[str]) -> list[str]:
     def sentence(change: Change) -> str:
         ids = [id for id in change.ids if id not in hidden]
-        parts = [text.listing(ids, 20)] * bool(ids) + [f"{len(change.ids) - len(ids)} held out"] * (ids != change.ids)
-        return f"{text.plural(len(change.ids), 'case')} {change.what}: {' and '.join(parts)}"
+        parts = [formatting.listing(ids, 20)] * bool(ids) + [f"{len(change.ids) - len(ids)} held out"] * (
+            ids != change.ids
+        )
+        return f"{formatting.plural(len(change.ids), 'case')} {change.what}: {' and '.join(parts)}"
 
     return [sentence(change) if change.ids else change.what for change in changes]
 

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit.analyse.duplicates import words
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.thresholds import confidences, scored_at
 from evalkit.analyse.weak_slices import word_index
-from evalkit.load.values import as_list
-from evalkit.metrics.rates import Numbers
-from evalkit.score.checks import Label
-from evalkit.text import listing, percent
+from evalkit.analysis.duplicates import words
+from evalkit.formatting import listing, percent
+from evalkit.scoring.checks import Label
+from evalkit.scoring.intervals import Numbers
+from evalkit.suite.values import as_list
 
 LIKELY = 0.75
 _NEIGHBOURS = 5

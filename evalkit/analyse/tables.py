@@ -8,12 +8,12 @@ import pandas as pd
 
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.errors import EvalkitError, not_one_of
-from evalkit.load.case import FLAGS
-from evalkit.load.values import as_list, fold
-from evalkit.metrics.rates import RATE_KEYS, Numbers
 from evalkit.metrics.usage import call_seconds
-from evalkit.score.scores import UNKNOWN, YES, States
+from evalkit.scoring.intervals import RATE_KEYS, Numbers
+from evalkit.scoring.scores import UNKNOWN, YES, States
 from evalkit.store.folder import is_completed, is_made
+from evalkit.suite.case import FLAGS
+from evalkit.suite.values import as_list, fold
 
 NOT_MADE = "not made: the run stopped first"
 

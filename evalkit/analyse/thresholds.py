@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit import text
+from evalkit import formatting
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.errors import EvalkitError, quoted
 from evalkit.metrics.labels import references
-from evalkit.metrics.rates import Numbers, rate
-from evalkit.score.checks import Label, Scorer, is_confidence
-from evalkit.score.scores import YES, Scores, score_trials
+from evalkit.scoring.checks import Label, Scorer, is_confidence
+from evalkit.scoring.intervals import Numbers, rate
+from evalkit.scoring.scores import YES, Scores, score_trials
 from evalkit.store.folder import is_completed
 
 _RATES = ("coverage", "precision", "accuracy", "abstention_accuracy", "in_scope_accuracy", "weighted_f1", "mcc")
@@ -109,7 +109,7 @@ def _sweep(run: Evaluation, name: str, confidence: Numbers, steps: Numbers, prec
     )
     for row in np.flatnonzero(table["precision"] >= precision)[:1].tolist():
         left = answers & ~(confidence < steps[row])
-        found = text.rate(rate((left & passed).sum(1), left.sum(1)))
+        found = formatting.rate(rate((left & passed).sum(1), left.sum(1)))
         note = f"Chosen on these same cases, so its precision of {found} flatters it. Confirm it on other cases."
         if run.config.checks:
             note += " The suite's own checks keep their stored results at every threshold."

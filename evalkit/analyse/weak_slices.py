@@ -10,12 +10,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from evalkit.analyse.duplicates import words
 from evalkit.analyse.evaluation import Evaluation
-from evalkit.load.case import FLAGS
-from evalkit.load.values import as_list, as_text, fold
-from evalkit.metrics.rates import Numbers
-from evalkit.text import clip
+from evalkit.analysis.duplicates import words
+from evalkit.formatting import clip
+from evalkit.scoring.intervals import Numbers
+from evalkit.suite.case import FLAGS
+from evalkit.suite.values import as_list, as_text, fold
 
 LEVEL, RUN_LEVEL = 0.05, 0.1  # the false-discovery rate of one candidate, and of all of a run's together
 _SMALLEST, _EXAMPLES = 3, 5

@@ -6,20 +6,20 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 
-from evalkit import text
-from evalkit.classify.candidates import Ready
-from evalkit.classify.secrets import api_key
-from evalkit.classify.trial import Trial
-from evalkit.classify.work import Job, Work
+from evalkit import formatting
+from evalkit.candidates.prepare import Ready
+from evalkit.candidates.secrets import api_key
+from evalkit.candidates.work import Job, Work
 from evalkit.commands.planning import Plan
 from evalkit.commands.progress import Progress
-from evalkit.load.code import suite_code
-from evalkit.score.checks import Scorer
-from evalkit.score.own_checks import OwnChecks
-from evalkit.score.reading import output_text
-from evalkit.score.scores import read_verdict, score_trial
+from evalkit.scoring.checks import Scorer
+from evalkit.scoring.own_checks import OwnChecks
+from evalkit.scoring.reading import output_text
+from evalkit.scoring.scores import read_verdict, score_trial
+from evalkit.store.files import Appender
 from evalkit.store.folder import Stored, Trials, is_completed, is_made
-from evalkit.store.lines import Appender
+from evalkit.store.trial import Trial
+from evalkit.suite.code import suite_code
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Calls:
         if not self.quiet:
             calls = sum(len(owed[name]) for name, ready in called if not ready.config.recorded)
             judged = ", and then a call to each judge for each output" if self.plan.judges else ""
-            text.say(f"Making {text.plural(calls, 'call')}{judged}. Saving to {stored.folder}")
+            formatting.say(f"Making {formatting.plural(calls, 'call')}{judged}. Saving to {stored.folder}")
         first_errors: dict[str, Trial] = {}
         with ExitStack() as files:
             trials = files.enter_context(closing(Appender(stored.folder / "trials.jsonl")))
@@ -63,7 +63,9 @@ class Calls:
                 work = _work(stored, name, jobs, stored.config.timeout, [stored.recorded[name]])
                 self._call(name, ready, work, len(owed[name]), partial(save, scorer))
                 if (first := first_errors.get(name)) and not self.quiet:
-                    text.say(text.clip(text.one_line(f"{name}, first error, on {first.id}: {first.error}"), 400))
+                    formatting.say(
+                        formatting.clip(formatting.one_line(f"{name}, first error, on {first.id}: {first.error}"), 400)
+                    )
 
     def make_verdicts(self, stored: Stored) -> None:
         for judge, (suite, ready) in self.plan.judges.items():

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from evalkit import text
+from evalkit import formatting
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.summary import summarise
 from evalkit.commands import console
 from evalkit.errors import EvalkitError
-from evalkit.load.config import Config
-from evalkit.show.terminal import result_table
 from evalkit.store.files import as_json
+from evalkit.suite.config import Config
+from evalkit.summary.terminal import result_table
 
 
 @dataclass
@@ -38,14 +38,14 @@ class Ending:
             raise EvalkitError("--gate has nothing to decide: every candidate has gate = false. Run one that has not.")
 
     def conclude(self, run: Evaluation) -> None:
-        summary, tell = summarise(run), text.say if self.json else console.emit
+        summary, tell = summarise(run), formatting.say if self.json else console.emit
         tell(result_table(summary))
         if self.json:
             console.emit(as_json(summary))
         if self.no_report:
             tell(f"\nRun: {shown(run.folder)}")
         else:
-            from evalkit.commands.reporting import write_report
+            from evalkit.report.reporting import write_report
 
             tell(f"\nReport: {shown(write_report(run, tickets=not self.no_tickets))}")
         self.refuse_empty_gate(run.config, run.candidates)  # a stored candidate may have left the suite
@@ -58,4 +58,4 @@ class Ending:
 
 def shown(path: Path) -> str:
     path = path.resolve()
-    return text.printable(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+    return formatting.printable(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))

@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from typing import NoReturn
 
 from evalkit.errors import EvalkitError
-from evalkit.text import say
+from evalkit.formatting import say
 
 _signals: list[int] = []
 _results: list[str] = []

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.summary import calibration, summarise
-from evalkit.show import ci
 from evalkit.store.files import write_atomically, write_json
 from evalkit.store.folder import DERIVED
+from evalkit.summary import ci
 
 
 def write_summaries(run: Evaluation) -> None:

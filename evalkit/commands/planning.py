@@ -10,20 +10,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from evalkit import text
-from evalkit.classify.candidates import Ready, prepare
-from evalkit.classify.secrets import without_secrets
+from evalkit import formatting
+from evalkit.candidates.prepare import Ready, prepare
+from evalkit.candidates.secrets import without_secrets
 from evalkit.errors import EvalkitError, not_one_of, quoted
-from evalkit.load import limits
-from evalkit.load.case import Case, cases_sha256, describe_where, selected
-from evalkit.load.code import Function, spec_sha256, suite_code
-from evalkit.load.config import Candidate, Config
-from evalkit.load.suite import PathArg, Suite, load_suite
-from evalkit.load.validation import checked
 from evalkit.store.baseline import Baseline, read_baseline
 from evalkit.store.calibration import read_calibration, verdict_field
 from evalkit.store.files import FORMAT
 from evalkit.store.manifest import JudgeUsed, Manifest, Rules, Source, calibration_rules_sha256, rules_of
+from evalkit.suite import limits
+from evalkit.suite.case import Case, cases_sha256, describe_where, selected
+from evalkit.suite.code import Function, spec_sha256, suite_code
+from evalkit.suite.config import Candidate, Config
+from evalkit.suite.folder import PathArg, Suite, load_suite
+from evalkit.suite.validation import checked
 from evalkit.version import __version__
 
 Candidates = Mapping[str, Function | str] | Sequence[Function | str] | Function | str | None
@@ -124,7 +124,7 @@ def provenance(folder: Path, note: str | None) -> dict[str, Any]:
     versions = {"evalkit": __version__} | {name: version(name) for name in ("numpy", "pydantic", "msgspec")}
     return {
         "started": now(),
-        "note": note and text.printable(note),
+        "note": note and formatting.printable(note),
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
         "versions": versions,

@@ -4,8 +4,8 @@ import sys
 
 from tqdm.auto import tqdm
 
-from evalkit import text
-from evalkit.classify.trial import Trial
+from evalkit import formatting
+from evalkit.store.trial import Trial
 
 
 def in_notebook() -> bool:
@@ -20,7 +20,7 @@ class Progress:
         self.cost = 0.0
         is_log = not sys.stderr.isatty() and not in_notebook()
         self.bar = tqdm(
-            desc=text.one_line(name),
+            desc=formatting.one_line(name),
             total=total,
             unit="trial",
             disable=quiet,
@@ -38,10 +38,10 @@ class Progress:
         self.priced += trial.attempts[-1].cost_usd is not None
 
     def draw(self) -> None:
-        words = f"{self.passed:,} passed, {text.plural(self.errors, 'error')}"
+        words = f"{self.passed:,} passed, {formatting.plural(self.errors, 'error')}"
         if self.cost:
             projected = self.cost + self.cost / (self.priced or 1) * (self.total - self.done)
-            words += f", {text.dollars(self.cost)} of about {text.dollars(projected)}"
+            words += f", {formatting.dollars(self.cost)} of about {formatting.dollars(projected)}"
         self.bar.set_postfix_str(words, refresh=False)
         self.bar.update(self.done - self.bar.n)
 

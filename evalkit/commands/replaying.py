@@ -4,13 +4,13 @@ from collections import Counter
 from typing import NamedTuple
 
 from evalkit.analyse.evaluation import Evaluation
-from evalkit.classify.candidates import prepare
-from evalkit.classify.trial import Trial
-from evalkit.classify.work import Job, Work
-from evalkit.load.suite import Suite
+from evalkit.candidates.prepare import prepare
+from evalkit.candidates.work import Job, Work
+from evalkit.formatting import plural
 from evalkit.store.folder import Stored
 from evalkit.store.manifest import Change, Source
-from evalkit.text import plural
+from evalkit.store.trial import Trial
+from evalkit.suite.folder import Suite
 
 
 class Replay(NamedTuple):

@@ -8,7 +8,6 @@ import msgspec
 
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.analyse.summary import worded
-from evalkit.classify.trial import Trial
 from evalkit.commands.derived import write_summaries
 from evalkit.commands.planning import (
     as_baseline,
@@ -22,17 +21,17 @@ from evalkit.commands.planning import (
 from evalkit.commands.replaying import replay_of
 from evalkit.commands.resuming import ADDED, OTHER_INPUT, case_changes
 from evalkit.errors import EvalkitError
+from evalkit.formatting import plural
 from evalkit.gates.pairing import rule_changes
-from evalkit.load.case import Case, cases_sha256
-from evalkit.load.code import suite_code
-from evalkit.load.suite import PathArg, Suite
-from evalkit.score.checks import Scorer
-from evalkit.score.own_checks import OwnChecks
-from evalkit.score.selftest import prove_scorer
+from evalkit.scoring.checks import Scorer, prove_scorer
+from evalkit.scoring.own_checks import OwnChecks
+from evalkit.store.files import read_lines
 from evalkit.store.folder import Checked, Stored, is_completed, locked, new_folder, start_run
-from evalkit.store.lines import read_lines
 from evalkit.store.manifest import Change, JudgeUsed, Rescoring, Source
-from evalkit.text import plural
+from evalkit.store.trial import Trial
+from evalkit.suite.case import Case, cases_sha256
+from evalkit.suite.code import suite_code
+from evalkit.suite.folder import PathArg, Suite
 
 
 def current_suite(run: Evaluation, suite: Suite | PathArg | None) -> Suite:

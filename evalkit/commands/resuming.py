@@ -7,13 +7,13 @@ from pathlib import Path
 from evalkit.analyse.summary import worded
 from evalkit.commands.planning import Candidates, Plan, choose, now
 from evalkit.errors import EvalkitError
+from evalkit.formatting import listing
 from evalkit.gates.pairing import rule_changes
-from evalkit.load.case import Case, content_sha256
-from evalkit.load.config import Config
+from evalkit.store.files import whole_lines
 from evalkit.store.folder import Stored, Trials, is_completed
-from evalkit.store.lines import whole_lines
 from evalkit.store.manifest import Change, Manifest, Source
-from evalkit.text import listing
+from evalkit.suite.case import Case, content_sha256
+from evalkit.suite.config import Config
 
 OTHER_INPUT, ADDED = "with another input", "added"
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from evalkit import text
+from evalkit import formatting
 from evalkit.analyse.evaluation import Evaluation
 from evalkit.commands.calling import Calls
 from evalkit.commands.derived import remove_derived, write_summaries
@@ -15,13 +15,13 @@ from evalkit.commands.planning import Candidates, as_baseline, as_suite, make_pl
 from evalkit.commands.progress import in_notebook
 from evalkit.commands.resuming import continued, own_candidates
 from evalkit.errors import EvalkitError
-from evalkit.load.code import suite_code
-from evalkit.load.suite import PathArg, Suite
-from evalkit.load.validation import checked
 from evalkit.results import Run
-from evalkit.score.own_checks import OwnChecks
-from evalkit.score.selftest import prove_scorer
+from evalkit.scoring.checks import prove_scorer
+from evalkit.scoring.own_checks import OwnChecks
 from evalkit.store.folder import Stored, locked, new_folder, refuse_overwriting, start_run, write_manifest
+from evalkit.suite.code import suite_code
+from evalkit.suite.folder import PathArg, Suite
+from evalkit.suite.validation import checked
 
 _QUICK_TO_SCORE = 50_000  # trials; a stopped run with more is summarised when it is next opened
 # The command's own flags. Resuming without them could skip a gate, or put tickets into a report.
@@ -134,7 +134,7 @@ def run(
                 stopped = Stopped(f"{stop}\n{saved}")
                 stopped.reason = str(stop)
                 raise stopped from None
-            text.say(f"Interrupted. {saved}")
+            formatting.say(f"Interrupted. {saved}")
             if not in_notebook():
                 raise Interrupted(130) from None
             return Run(evaluation())

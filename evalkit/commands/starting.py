@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
-from evalkit.shipped_files import CASES, NOTEBOOKS
+from evalkit.formatting import listing
 from evalkit.store.files import writing
-from evalkit.text import listing
+from evalkit.suite.shipped import CASES, NOTEBOOKS
 
 
 def init(folder: Path) -> None:

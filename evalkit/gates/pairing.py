@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.metrics.rates import Metric, Numbers, cases_needed, paired
+from evalkit.formatting import clip, listing
+from evalkit.scoring.intervals import Metric, Numbers, cases_needed, paired
 from evalkit.store.baseline import Baseline
 from evalkit.store.manifest import Change, Rules
-from evalkit.text import clip, listing
 
 MARGIN = 0.02
 

@@ -1,8 +1,8 @@
 """Whether a judge's verdicts may decide a gate."""
 
-from evalkit.load.config import Config
 from evalkit.store.calibration import JudgeCalibration
 from evalkit.store.manifest import JudgeUsed, implementation_sha256
+from evalkit.suite.config import Config
 
 
 def calibration_of(judge: JudgeUsed, suite: Config) -> JudgeCalibration | None:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from evalkit import text
+from evalkit import formatting
 from evalkit.gates.pairing import Pairing
-from evalkit.load.case import describe_where, selected
-from evalkit.load.config import CLEARS, Gate
-from evalkit.load.validation import PASS_J
-from evalkit.metrics.rates import Metric, Numbers, cases_needed, paired, pass_j, pass_j_by_case, rate
 from evalkit.metrics.tallies import Metrics
-from evalkit.score.scores import Scores
+from evalkit.scoring.intervals import Metric, Numbers, cases_needed, paired, pass_j, pass_j_by_case, rate
+from evalkit.scoring.scores import Scores
 from evalkit.store.calibration import JudgeCalibration
+from evalkit.suite.case import describe_where, selected
+from evalkit.suite.config import CLEARS, Gate
+from evalkit.suite.validation import PASS_J
 
 _WORST_FIRST = ("fail", "inconclusive", "pass")
 PLAIN_REASONS = {"pass": "it meets the bar", "fail": "it misses the bar"}
@@ -36,9 +36,9 @@ def worst(results: Iterable[str]) -> str | None:
 
 def describe(gate: Gate) -> str:
     ((kind, bar),) = gate.bars.items()
-    words = f"{kind.replace('_', ' ')} {text.exact_percent(bar)}"
+    words = f"{kind.replace('_', ' ')} {formatting.exact_percent(bar)}"
     if kind == "max_drop":
-        words = f"falls by at most {text.exact_points(bar)} points"
+        words = f"falls by at most {formatting.exact_points(bar)} points"
     where = f" where {describe_where(gate.where)}" if gate.where else ""
     return f"{gate.metric} {words}{where}{', with confidence' if gate.confident else ''}"
 
@@ -48,7 +48,7 @@ def _wants_few(gate: Gate) -> bool:
 
 
 def _hanging_on(unknown: Numbers, what: str, figure: Metric | None = None) -> Outcome:
-    reason = f"it depends on how {text.plural(int(unknown.sum()), what)} would have turned out"
+    reason = f"it depends on how {formatting.plural(int(unknown.sum()), what)} would have turned out"
     return Outcome("inconclusive", reason, figure)
 
 
@@ -65,12 +65,12 @@ def _decide(gate: Gate, figure: Figure, cases: int) -> Outcome:
         reason, value, (bar,) = PLAIN_REASONS[result], abs(figure(1)["value"]), gate.bars.values()
         if gate.confident:
             reason = f"its whole interval {'meets' if result == 'pass' else 'misses'} the bar"
-        elif value != bar and abs(float(text.points(value)) - bar * 100) < 0.51:
-            reason = f"before rounding, at {text.exact_percent(round(value, 6))}, {reason}"
+        elif value != bar and abs(float(formatting.points(value)) - bar * 100) < 0.51:
+            reason = f"before rounding, at {formatting.exact_percent(round(value, 6))}, {reason}"
         return Outcome(result, reason)
     needed = cases_needed(cases, lambda scale: _clears(gate, figure(scale)) != "inconclusive")
     more = None if needed is None else needed - cases
-    advice = f"about {text.plural(more, 'more case')}" if more else "no likely number of cases"
+    advice = f"about {formatting.plural(more, 'more case')}" if more else "no likely number of cases"
     return Outcome(result, f"its interval straddles the bar; at this rate {advice} would settle it", more_cases=more)
 
 
@@ -161,7 +161,7 @@ class Gatekeeper:
         rules = [f"gates.{name}" for name, other in self.scores.scorer.config.gates.items() if other is gate]
         released = [id for rule in rules for id in pairing.released.get(rule, [])]
         if lost := len(pairing.removed) + len(pairing.changed) + len(released):
-            return Outcome("inconclusive", f"{text.plural(lost, 'case')} of the baseline changed or went missing")
+            return Outcome("inconclusive", f"{formatting.plural(lost, 'case')} of the baseline changed or went missing")
         if j > pairing.a.k:
             return Outcome("inconclusive", f"it needs {j} trials a case, and the baseline has {pairing.a.k}")
         before, every = pairing.a.cases, self.scores.scorer.cases

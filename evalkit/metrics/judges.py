@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.metrics.rates import Metric
+from evalkit.scoring.intervals import Metric
 
 Rate = Mapping[str, Any]
 _ALL: Rate = {"value": 1, "high": 1}

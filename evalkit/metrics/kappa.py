@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evalkit.metrics.rates import Numbers
+from evalkit.scoring.intervals import Numbers
 
 
 def kappa_interval(is_positive: Numbers, positives: Numbers, negatives: Numbers, k: int) -> tuple[float, float]:

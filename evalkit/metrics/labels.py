@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from typing import Any
 
-from evalkit.metrics.rates import Numbers
-from evalkit.score.checks import Label
-from evalkit.score.scores import Scores
+from evalkit.scoring.checks import Label
+from evalkit.scoring.intervals import Numbers
+from evalkit.scoring.scores import Scores
 
 Pairs = Counter[tuple[Label, Label]]
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evalkit.load.validation import PASS_J
 from evalkit.metrics.judges import corrected
-from evalkit.metrics.rates import Metric, Numbers, pass_j, rate
-from evalkit.score.scores import UNKNOWN, YES, Scores
+from evalkit.scoring.intervals import Metric, Numbers, pass_j, rate
+from evalkit.scoring.scores import UNKNOWN, YES, Scores
 from evalkit.store.calibration import JudgeCalibration
+from evalkit.suite.validation import PASS_J
 
 
 class Tally(NamedTuple):

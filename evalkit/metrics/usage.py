@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.classify.trial import Trial
-from evalkit.score.reading import Reader
-from evalkit.score.scores import NO, Scores
+from evalkit.scoring.reading import Reader
+from evalkit.scoring.scores import NO, Scores
 from evalkit.store.folder import Trials
+from evalkit.store.trial import Trial
 
 
 def call_seconds(trial: Trial) -> float | None:

@@ -5,8 +5,8 @@ from typing import Annotated, TypedDict
 
 import msgspec
 
-from evalkit.load.config import Config
 from evalkit.store.files import read_versioned
+from evalkit.suite.config import Config
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)] | None
 Agreement = TypedDict("Agreement", {"count": int, "of": int, "value": Share, "low": Share, "high": Share})  # noqa: UP013

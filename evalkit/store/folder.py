@@ -14,15 +14,14 @@ from sys import intern
 import msgspec
 from filelock import FileLock, Timeout
 
-from evalkit.classify.trial import Trial
 from evalkit.errors import EvalkitError, quoted
-from evalkit.load.case import Case
-from evalkit.load.config import Config
-from evalkit.load.suite import PathArg
-from evalkit.load.validation import checked
-from evalkit.store.files import read_versioned, write_atomically, write_json, writing
-from evalkit.store.lines import as_line, read_lines
+from evalkit.store.files import as_line, read_lines, read_versioned, write_atomically, write_json, writing
 from evalkit.store.manifest import Manifest
+from evalkit.store.trial import Trial
+from evalkit.suite.case import Case
+from evalkit.suite.config import Config
+from evalkit.suite.folder import PathArg
+from evalkit.suite.validation import checked
 
 STORED = ("run.json", "cases.jsonl", "trials.jsonl", "checks.jsonl", "verdicts.jsonl")
 DERIVED = ("summary.json", "summary.md", "junit.xml", "calibration.json", "report.ipynb", "report.html")

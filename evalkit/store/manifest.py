@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from evalkit.load.config import Candidate, Config
-from evalkit.load.values import sha256
 from evalkit.store.baseline import Baseline
 from evalkit.store.calibration import Calibration
+from evalkit.suite.config import Candidate, Config
+from evalkit.suite.values import sha256
 
 Rules = dict[str, Any]
 

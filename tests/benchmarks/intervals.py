@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import beta
 
 from evalkit.metrics.judges import corrected
-from evalkit.metrics.rates import paired, pass_j, rate
+from evalkit.scoring.intervals import paired, pass_j, rate
 
 SEED = 1
 REPLICATES = 4000

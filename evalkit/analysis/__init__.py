@@ -1,0 +1,1 @@
+"""Analyses that explain a run: DataFrames in, a DataFrame out."""

@@ -1,0 +1,129 @@
+"""The trials that one candidate still owes, shared among its workers."""
+
+import threading
+import traceback
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from evalkit.candidates.plain import plain
+from evalkit.candidates.secrets import ambient_secrets, hide_in_output, scrub
+from evalkit.formatting import clip, printable
+from evalkit.store.trial import Attempt, Result, Trial
+
+
+class Job(NamedTuple):
+    """All that a caller ever learns of a case. The reference is not in it."""
+
+    id: str
+    trial: int
+    input: str | dict[str, Any]
+
+    def fresh_input(self) -> Any:
+        return self.input if isinstance(self.input, str) else msgspec.to_builtins(self.input)
+
+
+class Outcome(msgspec.Struct, gc=False):
+    """How one call to a function ended, in plain types that can cross between processes."""
+
+    attempt: Attempt
+    output: Any = None
+    whole: bool = True
+
+
+def returned(value: Any, seconds: float) -> Outcome:
+    if not isinstance(value, Result):
+        return Outcome(Attempt("ok", round(seconds, 6)), *plain(value))
+    usage = {name: plain(item)[0] for name, item in vars(value).items() if name != "output"}
+    if isinstance(value.cost_usd, Decimal) and value.cost_usd.is_finite():
+        usage["cost_usd"] = float(value.cost_usd)
+    try:
+        attempt = msgspec.convert({"status": "ok", "seconds": round(seconds, 6), **usage}, Attempt)
+    except msgspec.ValidationError as error:
+        return failed("exception", f"evalkit.Result: {error}", seconds)
+    return Outcome(attempt, *plain(value.output))
+
+
+def failed(kind: str, message: str, seconds: float | None) -> Outcome:
+    return Outcome(Attempt(kind, seconds and round(seconds, 6), error=printable(clip(scrub(message), 2000))))
+
+
+def raised(error: BaseException, seconds: float) -> Outcome:
+    message = "".join(traceback.format_exception_only(error)).strip()
+    if frames := traceback.extract_tb(error.__traceback__)[1:]:
+        message += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+    return failed("timeout" if isinstance(error, TimeoutError) else "exception", message, seconds)
+
+
+def timed_out(timeout: float, seconds: float) -> Outcome:
+    return failed("timeout", f"TimeoutError: no answer within the timeout of {timeout:g} s", seconds)
+
+
+@dataclass
+class Work:
+    """Workers take jobs and save trials from any thread. The main thread waits, and calls `tick`."""
+
+    candidate: str
+    jobs: Iterator[Job]
+    save: Callable[[Trial], None]
+    tick: Callable[[], None]
+    timeout: float
+    concurrency: int
+    cost: float | None = None  # declared, for one call
+    title: str = ""  # who is called, in messages: the candidate, or a judge of its outputs
+    held_out: Container[str] = ()  # ids whose errors may not be printed
+    answered: bool = False  # some trial has completed, so the candidate's settings are sound
+    stopped: bool = False
+    failure: BaseException | None = None
+    # A service that a function wraps may echo its key. A shorter value could be an honest part of an answer.
+    _keys: list[str] = field(default_factory=lambda: ambient_secrets(shortest=20))
+    _handed_back: list[Job] = field(default_factory=list)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _woken: threading.Event = field(default_factory=threading.Event)
+
+    def take(self) -> Job | None:
+        with self._lock:
+            if self.stopped:
+                return None
+            return self._handed_back.pop() if self._handed_back else next(self.jobs, None)
+
+    def finish(self, job: Job, outcome: Outcome) -> None:
+        attempt = outcome.attempt
+        if attempt.cost_usd is None:
+            attempt.cost_usd = self.cost
+        trial = Trial(self.candidate, job.id, job.trial, attempts=(attempt,))
+        if attempt.error is None:
+            trial.output, trial.kind = outcome.output, None if outcome.whole else "not_storable"
+            if self._keys and any(map(repr(trial.output).__contains__, self._keys)):
+                trial.output = hide_in_output(trial.output, self._keys)
+        else:
+            trial.error, trial.kind = attempt.error, attempt.status
+        self.save(trial)
+
+    def hand_back(self, job: Job, attempt: Attempt) -> None:
+        """For a call that was lost through no fault of its own. The attempt stays on record."""
+        self.save(Trial(self.candidate, job.id, job.trial, attempts=(attempt,), unfinished=True))
+        with self._lock:
+            self._handed_back.append(job)
+
+    def abort(self, failure: BaseException) -> None:
+        """Stop the run. `wait` raises the first failure in the main thread."""
+        self.failure, self.stopped = self.failure or failure, True
+        self.wake()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def wait(self) -> None:
+        self._woken.wait(0.05)
+        self._woken.clear()
+        self.tick()
+        if self.failure:
+            raise self.failure
+
+
+Caller = Callable[[Work], None]  # makes every trial of the work, and returns when all are saved

@@ -1,0 +1,162 @@
+"""Turns suite.toml into a Config, or says everything that is wrong with it."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import HttpUrl, ValidationError
+
+from evalkit.errors import EvalkitError, not_one_of, quoted, raise_all
+from evalkit.suite.config import ABSTENTION_METRICS, BARS, Candidate, Config, Gate, OutputField, Table
+from evalkit.suite.tables import read_text
+from evalkit.suite.values import fold
+
+PASS_J = re.compile(r"pass([@^])([1-9][0-9]{0,5})")
+_BUILT_IN = ("completed", "passed", "shape", "evidence", "label_match")
+_MODEL_KEYS = "model base_url api_key_env prompt params structured retries requests_per_minute price"
+_KEYS_OF_KIND = {
+    "python": {"files", "cost", "executor", "concurrency"},
+    "api": {"concurrency", *_MODEL_KEYS.split()},
+    "recorded": {"cost"},
+}
+
+
+def read_config(path: Path) -> Config:
+    try:
+        config = checked(tomllib.loads(read_text(path)), path.name)
+    except (ValueError, RecursionError) as error:
+        raise EvalkitError(
+            f"{path.name} is not valid TOML: {error}. Correct that line; look for a missing or curly "
+            "quotation mark, a backslash or a non-breaking space."
+        ) from None
+    raise_all([f"{path.name}, {problem}" for problem in _contradictions(config)])
+    return config
+
+
+def checked(table: dict[str, Any], place: str) -> Config:
+    try:
+        return Config.model_validate(table)
+    except ValidationError as error:
+        raise EvalkitError("\n".join(f"{place}, {_describe(item)}" for item in error.errors())) from None
+
+
+def _describe(error: Any) -> str:
+    path = [str(part) for part in error["loc"]]
+    if path[0] == "columns":
+        path = path[:2]  # the rest names the types that were tried
+    if error["type"] == "extra_forbidden":
+        # The value is not shown: it may be a pasted key.
+        place = f"[{'.'.join(path[:-1])}]" if path[:-1] else "top level"
+        return f"{place}: {not_one_of('the key', path[-1], _keys_at(path[:-1]))}"
+    if error["type"] == "missing":
+        return f"[{'.'.join(path[:-1])}]: the key {path[-1]} is missing. Add it."
+    rule = re.sub(r"valid dictionary.*", "table", error["msg"]).replace("Input", "It")
+    hint = " Write 90% as 0.9." if error.get("ctx", {}).get("le") == 1 else ""
+    if error["type"] == "string_type" and not isinstance(error["input"], list | dict):
+        hint = " Put it in quotes."
+    elif error["type"] in ("int_type", "float_type", "bool_type") and isinstance(error["input"], str):
+        hint = " Write it without quotes or a unit."
+    return f"{'.'.join(path)} is {quoted(error['input'])}. {rule}.{hint}"
+
+
+def _keys_at(path: list[str]) -> list[str]:
+    table: type[Table] = Config
+    parts = iter(path)
+    for part in parts:
+        kind = table.model_fields[part].annotation
+        if str in get_args(kind):
+            next(parts)  # the entry's own name
+        table = next(t for t in (*get_args(kind), kind) if isinstance(t, type) and issubclass(t, Table))
+    return list(table.model_fields)
+
+
+def _contradictions(config: Config) -> Iterator[str]:
+    try:
+        "a".encode(config.encoding)
+    except LookupError:
+        yield f'encoding {quoted(config.encoding)} is unknown. Try "utf-8-sig", "cp1252" or "utf-16".'
+    if not config.fields("label"):
+        yield "[output]: there is no label field. Add one, such as [output.category]."
+    for name in config.columns.expected if isinstance(config.columns.expected, dict) else ():
+        if fold(name) not in map(fold, config.fields("label")):
+            yield f"[columns]: {not_one_of('the label field', name, config.fields('label'))}"
+    for name, field in config.output.items():
+        yield from (f"[output.{name}]: {problem}" for problem in _field_problems(field))
+    for name, candidate in config.candidates.items():
+        yield from (f"[candidates.{name}]: {problem}" for problem in _candidate_problems(candidate, config))
+    taken = {*_BUILT_IN, *ABSTENTION_METRICS}
+    for section in ("never", "checks", "judges"):
+        for name in getattr(config, section):
+            if name in taken or PASS_J.fullmatch(name):
+                yield f"[{section}.{name}]: that name belongs to another metric. Choose a new one."
+            taken.add(name)
+    for name, gate in config.gates.items():
+        yield from (f"[gates.{name}]: {problem}" for problem in _gate_problems(gate, config))
+
+
+def _field_problems(field: OutputField) -> Iterator[str]:
+    if field.type != "label":
+        for key in sorted(field.model_fields_set & {"labels", "abstain", "multiple"}):
+            yield f'{key} belongs to a label field, not to type "{field.type}". Remove it.'
+    if field.labels == [] or field.abstain == "" or not all(map(fold, field.allowed)):
+        yield "a label is blank. Name each one, or leave `labels` out to use those of the references."
+
+
+def _candidate_problems(candidate: Candidate, config: Config) -> Iterator[str]:
+    kinds = [kind for kind in _KEYS_OF_KIND if getattr(candidate, kind)]
+    if len(kinds) != 1:
+        yield "give exactly one of python, api and recorded."
+        return
+    keys = {*kinds, *_KEYS_OF_KIND[kinds[0]], "default", "abstain_below", "gate"}
+    for key in sorted(candidate.model_fields_set - keys):
+        yield f"{key} has no meaning beside {kinds[0]}. Remove it."
+    if candidate.api and not candidate.model:
+        yield "the key model is missing. Add it."
+    # Neither value is shown: it may hold a key.
+    if candidate.base_url is not None and not _is_web_address(candidate.base_url):
+        yield 'base_url is not a web address. Write it like "http://127.0.0.1:8000/v1".'
+    if candidate.api_key_env is not None and not re.fullmatch(r"\w+", candidate.api_key_env):
+        yield 'api_key_env is the name of an environment variable, such as "MY_KEY", not the key itself.'
+    for key in ("model", "messages", "stream"):
+        if candidate.params.get(key):
+            yield f"params may not set {key}. Remove it."
+    if candidate.abstain_below is not None and not (config.fields("confidence") and config.abstain_field):
+        yield (
+            'abstain_below needs an output field of type "confidence" and a label field with `abstain`, '
+            'such as abstain = "none". Add what is missing under [output].'
+        )
+
+
+def _is_web_address(text: str) -> bool:
+    try:
+        return bool(HttpUrl(text)) and text.startswith(("http://", "https://")) and text.isprintable()
+    except ValidationError:
+        return False
+
+
+def _gate_problems(gate: Gate, config: Config) -> Iterator[str]:
+    per_case = bool(PASS_J.fullmatch(gate.metric))
+    if not per_case and gate.metric not in (*config.metric_names, *config.judges):
+        k = config.trials
+        known = [*config.metric_names, *config.judges, f"pass@{k}", f"pass^{k}"]
+        yield not_one_of("metric", gate.metric, known)
+    if len(gate.bars) != 1:
+        yield f"give exactly one of {', '.join(BARS)}."
+    if gate.max_drop is not None and not per_case and gate.metric != "passed":
+        yield f"max_drop works on passed, pass@j and pass^j, not on {quoted(gate.metric)}. Use at_least."
+
+
+def check_never_rules(config: Config) -> None:
+    """A rule about an impossible output could never fail. Needs the labels, which cases may supply."""
+    fields, problems = config.fields("label"), []
+    for name, rule in config.never.items():
+        for field, values in rule.output.items():
+            place = f"suite.toml, [never.{name}]: "
+            if field not in fields:
+                problems.append(place + not_one_of("the label field", field, fields))
+                continue
+            allowed = fields[field].allowed
+            problems += [place + not_one_of(field, v, allowed) for v in values or [""] if v not in allowed]
+    raise_all(problems)

@@ -1,0 +1,117 @@
+"""The findings in plain words, the same in the terminal, summary.md and the report."""
+
+from evalkit import formatting
+from evalkit.analyse.summary import Summary
+
+
+def figure(gate: Summary) -> str:
+    found = gate["figure"]
+    if found is None:
+        return "–"
+    if "cases" in found:
+        return f"{_points(formatting.signed(found['value']))} {formatting.between(found)} on {formatting.plural(found['cases'], 'case')}"
+    return formatting.rate(found) if "of" in found else f"corrected {formatting.estimate(found)}"
+
+
+def _points(number: str) -> str:
+    return f"{number} point{'s' * (number.lstrip('+−') != '1')}"
+
+
+def verdict(name: str, result: Summary) -> str:
+    gates = result["gates"]
+
+    def those(outcome: str) -> str:
+        names = [gate for gate in gates if gates[gate]["result"] == outcome]
+        return f"{len(names)} of {formatting.plural(len(gates), 'gate')} ({formatting.listing(names)})"
+
+    if result["verdict"] == "pass":
+        return f"{name} is fit to ship: it passes {f'all {len(gates)} gates' if len(gates) > 1 else 'its gate'}."
+    if result["verdict"] == "fail":
+        return f"{name} is not fit to ship: it fails {those('fail')}."
+    return f"{name} is not shown to be fit to ship: this run cannot decide {those('inconclusive')}."
+
+
+def verdicts(summary: Summary) -> list[tuple[str, str]]:
+    """Each headline with its result, those that decide the release first."""
+    results = summary["candidates"]
+    if any(result["verdict"] for result in results.values()):
+        names = sorted(results, key=lambda name: not results[name]["gate"])
+        shown = {name: name if results[name]["gate"] else f"For comparison only: {name}" for name in names}
+        return [(results[name]["verdict"], verdict(shown[name], results[name])) for name in names]
+    most = max(result["metrics"]["passed"]["count"] for result in results.values())
+    best = [name for name, result in results.items() if result["metrics"]["passed"]["count"] == most]
+    passed = results[best[0]]["metrics"]["passed"]
+    if len(best) > 1:
+        finding = f"{formatting.listing(best)} tie, each passing {passed['count']:,} of {formatting.plural(passed['of'], 'trial')}."
+    else:
+        finding = f"{best[0]} passes {'the most trials: ' if len(results) > 1 else ''}{formatting.rate(passed)}."
+    return [("none", f"{finding} The suite has no gates, so there is no verdict.")]
+
+
+def comparison(change: Summary) -> str:
+    """5 fixed, 0 broken: better by 50 points (5 to 78)"""
+    if not change["cases"]:
+        return "no case in common"
+    counts = change["counts"]
+    moved = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count or kind != "shifted")
+    gap, low, high = change["difference"], change["low"], change["high"]
+    if change["verdict"] == "worse":
+        return (
+            f"{moved}: worse by {_points(formatting.points(-gap))} {formatting.between({'low': -high, 'high': -low})}"
+        )
+    if change["verdict"] == "better":
+        return f"{moved}: better by {_points(formatting.points(gap))} {formatting.between(change)}"
+    margin, seen = (
+        formatting.exact_points(change["margin"]),
+        f"{_points(formatting.signed(gap))} {formatting.between(change)}",
+    )
+    if change["verdict"] == "equivalent":
+        return f"{moved}: the same to within {_points(margin)}; the gap is {seen}"
+    needed = change["cases_needed"]
+    remedy = f"; about {_roughly(needed):,} would settle a gap this size" if needed else ""
+    return f"{moved}: too few cases to tell{remedy}. The gap is {seen} on {formatting.plural(change['cases'], 'case')}"
+
+
+def since_baseline(change: Summary) -> str:
+    if change["cases"] and not any(change["counts"].values()):
+        return f"no change on any of {formatting.plural(change['cases'], 'case')}"
+    return comparison(change)
+
+
+def _roughly(count: int) -> int:
+    step: int = 10 ** max(len(str(count)) - 2, 0)
+    return -(-count // step) * step
+
+
+def cautions(summary: Summary) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    found = []
+    if summary["partial"]:
+        found.append(f"{summary['partial'].capitalize()}, so it can pass no gate.")
+    if summary["revealed"] and summary["suite"]["held_out"]:
+        found.append("Held-out cases are revealed here. Whatever is tuned on them now is no longer tested by them.")
+    ids, hidden = summary["unconfirmed"], summary["unconfirmed_held_out"]
+    if count := len(ids) + hidden:
+        found.append(
+            f"Nobody has confirmed the reference of {formatting.plural(count, 'case')}: {formatting.named(ids, hidden)}."
+        )
+    for rescoring in summary["rescored"]:
+        changes = "; ".join(rescoring["changes"]) or "nothing"
+        found.append(f"Re-scored from {rescoring['source']}. Changed after the outputs were seen: {changes}.")
+    for name, result in summary["candidates"].items():
+        if count := result["retried_errors"]:
+            trials = formatting.plural(count, "trial")
+            found.append(f"{name}: {trials} ended in an error, then got another call with --retry-errors.")
+    against = next(iter(summary["candidates"].values()))["against_baseline"]
+    if against and against["changes"]:
+        found.append(f"The test differs from the baseline's: {'; '.join(against['changes'])}.")
+    if against and any(result["verdict"] for result in summary["candidates"].values()):
+        former = summary["candidates"].get(against["a"])
+        if not former or not former["gate"]:
+            why = "has gate = false" if former else "was not run"
+            found.append(f"The baseline is of {against['a']}, which {why}, so it does not decide this run.")
+    return [*found, *summary["warnings"]]
+
+
+def blockers(gate: Summary) -> str:
+    return formatting.named(gate["blocking"], gate["blocking_held_out"])

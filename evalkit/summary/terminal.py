@@ -1,0 +1,50 @@
+"""The short result table."""
+
+from evalkit import formatting
+from evalkit.analyse.summary import Summary
+from evalkit.gates.verdicts import PLAIN_REASONS
+from evalkit.summary import sentences
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    rows = [list(map(formatting.one_line, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def result_rows(summary: Summary) -> list[list[str]]:
+    k = summary["k"]
+    metrics = ["passed", "completed", *([f"pass^{k}"] if k > 1 else [])]
+    rows = [
+        [name, *(formatting.rate(result["metrics"][metric]) for metric in metrics), result["verdict"] or ""]
+        for name, result in summary["candidates"].items()
+    ]
+    table = [["candidate", *metrics, "verdict"], *rows]
+    return table if rows[0][-1] else [row[:-1] for row in table]
+
+
+def heading(summary: Summary) -> str:
+    return f"{summary['suite']['name']}: {formatting.plural(summary['suite']['cases'], 'case')}, k = {summary['k']}"
+
+
+def findings(summary: Summary) -> list[str]:
+    """The gates that did not pass, the change since the baseline and the cautions."""
+    lines = []
+    for name, result in summary["candidates"].items():
+        for title, gate in result["gates"].items():
+            if gate["result"] != "pass" and result["gate"] and not summary["partial"]:
+                blockers = sentences.blockers(gate) if gate["result"] == "fail" else ""
+                reason = "" if blockers and gate["reason"] in PLAIN_REASONS.values() else gate["reason"]
+                why = [reason and f"{reason[0].upper()}{reason[1:]}.", blockers and f"Blocked by {blockers}."]
+                said = " ".join(filter(None, [f"{gate['rule']}, found {sentences.figure(gate)}.", *why]))
+                lines.append(f"{name}, gate {title}: {gate['result']}. Wanted {said}")
+        if change := result["against_baseline"]:
+            lines.append(f"{name} against the baseline: {sentences.since_baseline(change)}.")
+    return lines + sentences.cautions(summary)
+
+
+def result_table(summary: Summary) -> str:
+    notes = list(map(formatting.one_line, findings(summary)))
+    return "\n".join(
+        [formatting.one_line(heading(summary)), *aligned(result_rows(summary)), *[""] * bool(notes), *notes]
+    )
