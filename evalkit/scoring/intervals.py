@@ -8,6 +8,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Metric = dict[str, Any]
@@ -17,16 +18,24 @@ Z = NormalDist().inv_cdf(0.975)
 _MOST_CASES = 10_000_000
 
 
-def wilson(value: float, n: float) -> tuple[float, float]:
-    """Wilson (1927)."""
+def wilson(value: Any, n: Any) -> tuple[Any, Any]:
+    """Wilson (1927), of numbers or of arrays."""
     centre = (value + Z * Z / (2 * n)) / (1 + Z * Z / n)
-    half = Z * math.sqrt(value * (1 - value) / n + Z * Z / (4 * n * n)) / (1 + Z * Z / n)
-    return 0.0 if value == 0 else max(centre - half, 0.0), 1.0 if value == 1 else min(centre + half, 1.0)
+    half = Z * np.sqrt(value * (1 - value) / n + Z * Z / (4 * n * n)) / (1 + Z * Z / n)
+    return np.maximum(centre - half, 0.0) * (value != 0), np.maximum(np.minimum(centre + half, 1.0), value == 1)
+
+
+def effective_size(cases: Any, trials: Any, fractions: Any, squares: Any) -> Any:
+    """How many independent trials these are worth, from the sums of the cases' pass fractions and their squares."""
+    # An added 0 and 1 keep a few cases that happen to agree from looking independent.
+    mean = (fractions + 1) / (cases + 2)
+    variance = (squares + 1) / (cases + 2) - mean**2
+    return np.minimum(cases * np.maximum(mean * (1 - mean) / variance, 1), trials)
 
 
 def _metric(count: float, of: int, value: float, n: float) -> Metric:
     low, high = wilson(value, n)
-    return {"count": count, "of": of, "value": value, "low": low, "high": high}
+    return {"count": count, "of": of, "value": value, "low": float(low), "high": float(high)}
 
 
 def no_rate() -> Metric:
@@ -38,12 +47,21 @@ def rate(counts: Numbers, ofs: Numbers, scale: float = 1) -> Metric:
     counts, ofs = counts[ofs > 0], ofs[ofs > 0]
     if not len(ofs):
         return no_rate()
-    count, of, n = int(counts.sum()), int(ofs.sum()), len(ofs) * scale
-    fractions = counts / ofs
-    # An added 0 and 1 keep a few cases that happen to agree from looking independent.
-    mean = (float(fractions.sum()) * scale + 1) / (n + 2)
-    variance = (float((fractions**2).sum()) * scale + 1) / (n + 2) - mean**2
-    return _metric(count, of, count / of, n * min(max(mean * (1 - mean) / variance, 1), of / len(ofs)))
+    count, of, fractions = int(counts.sum()), int(ofs.sum()), counts / ofs
+    sums = np.array([len(ofs), of, fractions.sum(), (fractions**2).sum()]) * scale
+    return _metric(count, of, count / of, effective_size(*sums))
+
+
+def rates(trials: pd.DataFrame, by: list[str], count: str, of: str | None = None) -> pd.DataFrame:
+    """A rate frame: for each group, the trials for which the column `count` holds, of those for which `of` does."""
+    counted = trials[[*by, "id"]].assign(count=trials[count], of=trials[of] if of else 1)
+    cases = counted.groupby([*by, "id"], sort=False, dropna=False).sum()
+    fractions = cases["count"] / cases["of"]
+    parts = cases.assign(cases=cases["of"] > 0, fractions=fractions, squares=fractions**2)
+    sums = parts.groupby(by, sort=False, dropna=False).sum()
+    value = sums["count"] / sums["of"]
+    low, high = wilson(value, effective_size(sums["cases"], sums["of"], sums["fractions"], sums["squares"]))
+    return sums[["count", "of"]].assign(value=value, low=low, high=high).reset_index()
 
 
 def _ways(passes: int, k: int, sign: str, j: int) -> int:

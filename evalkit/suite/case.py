@@ -1,15 +1,19 @@
-"""One case, and how cases are selected and hashed."""
+"""One case, and how cases are sliced, selected and hashed."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from evalkit.errors import suggestion
-from evalkit.suite.values import as_flag, as_list, as_text, fold, sha256
+from evalkit.suite.values import as_flag, as_text, fold, sha256
 
 FLAGS = ("critical", "held_out", "unconfirmed")
 Expected = dict[str, str | list[str]]
+Positions = NDArray[np.intp]
 
 
 class Case(msgspec.Struct, omit_defaults=True, gc=False):
@@ -56,30 +60,47 @@ def ticket_text(value: str | dict[str, Any]) -> str:
     return "\n\n".join(part for part in value.values() if isinstance(part, str))
 
 
+def slices(values: Iterable[Any]) -> dict[str, Positions]:
+    """The positions that have each value, in order of first appearance. Blanks are under "".
+
+    A list is in the slice of each of its items. Spellings that differ only in letter case are one slice,
+    named after the first.
+    """
+    written: dict[str, list[int]] = defaultdict(list)
+    for position, value in enumerate(values):
+        for item in value if isinstance(value, list | tuple) else (value,):
+            written[as_text(item) if item == item else ""].append(position)  # pandas' blank is NaN
+    alike: dict[str, list[str]] = defaultdict(list)
+    for spelling in written:
+        alike[fold(spelling)].append(spelling)
+    return {
+        spellings[0] if folded else "": np.unique(np.concatenate([written[spelling] for spelling in spellings]))
+        for folded, spellings in alike.items()
+    }
+
+
 def _comparable(key: str, value: Any) -> str | bool:
     flag = as_flag(value) if fold(key) in FLAGS else None
     return fold(value) if flag is None else flag
 
 
-def selected(cases: list[Case], where: Mapping[str, list[str]]) -> list[bool]:
+def selected(cases: Sequence[Case], where: Mapping[str, list[str]]) -> NDArray[np.bool_]:
     """For each case, whether it has one of the listed values under every key."""
-    mask = [True] * len(cases)
+    mask = np.ones(len(cases), bool)
     for key, values in where.items():
-        wanted = {_comparable(key, value) for value in values}
-        mask = [
-            kept and any(_comparable(key, value) in wanted for value in as_list(case.value(key)))
-            for kept, case in zip(mask, cases, strict=True)
-        ]
+        wanted, has = {_comparable(key, value) for value in values}, np.zeros(len(cases), bool)
+        for value, positions in slices(case.value(key) for case in cases).items():
+            has[positions] |= _comparable(key, value) in wanted
+        mask &= has
     return mask
 
 
-def idle_values(cases: list[Case], where: Mapping[str, list[str]]) -> Iterator[str]:
+def idle_values(cases: Sequence[Case], where: Mapping[str, list[str]]) -> Iterator[str]:
     """A mistyped value in a list would silently narrow a selection."""
     for key, values in where.items():
         if len(values) > 1:
-            used = {(as_text(value), case.held_out) for case in cases for value in as_list(case.value(key))}
-            present = {_comparable(key, value) for value, _ in used}
-            known = sorted(value for value, held_out in used if not held_out)[:1000]
+            present = {_comparable(key, value) for value in slices(case.value(key) for case in cases)}
+            known = sorted(slices(case.value(key) for case in cases if not case.held_out))[:1000]
             for value in values:
                 if _comparable(key, value) not in present:
                     yield f"no case has {key}={value}.{suggestion(value, known)}"
