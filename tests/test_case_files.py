@@ -10,6 +10,7 @@ from evalkit.errors import EvalkitError
 from evalkit.suite import limits
 from evalkit.suite.case import cases_sha256, selected
 from evalkit.suite.folder import load_suite
+from evalkit.suite.tables import dialect
 
 OUTPUT = """
 [output.category]
@@ -249,3 +250,15 @@ def test_a_workbook_is_refused_by_its_unpacked_size(load, monkeypatch):
         archive.writestr("padding", " " * 1_000_000)
     with pytest.raises(EvalkitError, match="unpacks to"):
         load("xlsx", file.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("content", "found"),
+    [
+        ("\ufeffCases\r\n\r\nID;Text;;Text;\r\n1;a, b;;c;", (";", False, 3, ["ID", "Text", "", "Text (2)"])),
+        ('id, text\n1, "a, b"', (",", True, 1, ["id", "text"])),
+    ],
+)
+def test_the_dialect_is_the_one_that_rows_are_read_by(tmp_path, content, found):
+    (tmp_path / "c.csv").write_bytes(content.encode())
+    assert dialect(tmp_path / "c.csv", {"id", "text"}) == found

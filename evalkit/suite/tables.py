@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from datetime import date, datetime, time, timedelta
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from evalkit.errors import EvalkitError, not_one_of, quoted
 from evalkit.suite import limits
@@ -21,6 +21,24 @@ Cells = tuple[int, list[str]]
 JSON_LINES = (".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _TOP_ROWS = 50  # how far down a header may stand
+
+
+class Dialect(NamedTuple):
+    """How a CSV or TSV file is written."""
+
+    delimiter: str
+    spaced: bool  # a space follows each delimiter, so a quoted cell may open after one
+    header_row: int  # counted as `read_rows` counts: records from 1, blank ones included
+    columns: list[str]  # the key of each cell in a row; "" where the header is blank
+
+
+def dialect(path: Path, known: Container[str], *, encoding: str = "utf-8-sig") -> Dialect:
+    """What `read_rows` finds in a CSV or TSV file that has a header."""
+    with reading(path), path.open(encoding=encoding) as file:
+        delimiter, spaced = _separator(path, list(islice(_lines(path, file), _TOP_ROWS)), known)
+        file.seek(0)
+        number, header = _header(list(islice(_filled(_delimited(path, file, known)), _TOP_ROWS)), known)
+    return Dialect(delimiter, spaced, number, _column_names(header))
 
 
 def read_rows(
@@ -140,10 +158,9 @@ def _header_fit(cells: list[str], known: Container[str]) -> int:
     return len({fold(cell) for cell in cells if fold(cell) in known})
 
 
-def _delimited(path: Path, file: TextIO, known: Container[str]) -> Iterator[Cells]:
+def _separator(path: Path, top: list[str], known: Container[str]) -> tuple[str, bool]:
+    """The delimiter, and whether a space follows it."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
-    lines = _lines(path, file)
-    top = list(islice(lines, _TOP_ROWS))
 
     def fit(delimiter: str) -> tuple[int, int]:
         rows = [next(csv.reader([line], delimiter=delimiter)) for line in top] or [[]]
@@ -151,8 +168,13 @@ def _delimited(path: Path, file: TextIO, known: Container[str]) -> Iterator[Cell
 
     # Tickets are full of commas and semicolons, so the header decides rather than a count of them.
     delimiter = max("\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|", key=fit)
-    # Under ", " a quoted cell opens after a space.
-    spaced = any(fold(cell) in known and cell[0] == " " for line in top[:1] for cell in line.split(delimiter))
+    return delimiter, any(fold(cell) in known and cell[0] == " " for line in top[:1] for cell in line.split(delimiter))
+
+
+def _delimited(path: Path, file: TextIO, known: Container[str]) -> Iterator[Cells]:
+    lines = _lines(path, file)
+    top = list(islice(lines, _TOP_ROWS))
+    delimiter, spaced = _separator(path, top, known)
     reader = csv.reader(chain(top, lines), delimiter=delimiter, strict=True, skipinitialspace=spaced)
     number = 0
     try:
@@ -213,20 +235,29 @@ def _cell_text(value: Any, number_format: str | None) -> str:
     return str(unescape(as_text(value))).replace("\r\n", "\n")
 
 
-def _under_header(path: Path, rows: Iterator[Cells], known: Container[str]) -> Iterator[Row]:
-    filled = (row for row in rows if any(map(str.strip, row[1])))
-    top = list(islice(filled, _TOP_ROWS))
-    if not top:
-        return
+def _filled(rows: Iterator[Cells]) -> Iterator[Cells]:
+    return (row for row in rows if any(map(str.strip, row[1])))
+
+
+def _header(top: list[Cells], known: Container[str]) -> Cells:
+    """The row with the most known names, or else the most cells, without its blank end."""
     fits = [_header_fit(cells, known) for _, cells in top]
     if not any(fits):
         fits = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
-    start = fits.index(max(fits))
-    header = top[start][1]
+    number, header = top[fits.index(max(fits))]
     while not header[-1].strip():
         header.pop()
+    return number, header
+
+
+def _under_header(path: Path, rows: Iterator[Cells], known: Container[str]) -> Iterator[Row]:
+    filled = _filled(rows)
+    top = list(islice(filled, _TOP_ROWS))
+    if not top:
+        return
+    start, header = _header(top, known)
     names, width = _column_names(header), len(header)
-    for number, cells in chain(top[start + 1 :], filled):
+    for number, cells in chain((row for row in top if row[0] > start), filled):
         if len(cells) != width:
             if extra := [cell for cell in cells[width:] if cell.strip()]:
                 raise EvalkitError(
