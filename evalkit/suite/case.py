@@ -84,7 +84,7 @@ def _comparable(key: str, value: Any) -> str | bool:
     return fold(value) if flag is None else flag
 
 
-def selected(cases: Sequence[Case], where: Mapping[str, list[str]]) -> NDArray[np.bool_]:
+def selected(cases: Sequence[Case], where: Mapping[str, list[str]]) -> list[bool]:
     """For each case, whether it has one of the listed values under every key."""
     mask = np.ones(len(cases), bool)
     for key, values in where.items():
@@ -92,7 +92,7 @@ def selected(cases: Sequence[Case], where: Mapping[str, list[str]]) -> NDArray[n
         for value, positions in slices(case.value(key) for case in cases).items():
             has[positions] |= _comparable(key, value) in wanted
         mask &= has
-    return mask
+    return list(mask.tolist())
 
 
 def idle_values(cases: Sequence[Case], where: Mapping[str, list[str]]) -> Iterator[str]:
