@@ -90,6 +90,8 @@ SAVED = {
     "comments, blank lines, CRLF": ("jsonl", f"# note\n\n{JSONL}\n".replace("\n", "\r\n")),
     "joined files with marks": ("jsonl", "".join("\ufeff" + json_lines(item) for item in OBJECTS)),
     "JSON array": ("json", "\ufeff" + json.dumps(OBJECTS, indent=1)),
+    "JSON Lines as .json": ("json", "\ufeff" + JSONL),
+    "wrapper": ("json", json.dumps({"name": "March", "errors": [], "_embedded": {"cases": OBJECTS}, "next": None})),
     "other order": ("csv", table([row[::-1] for row in (HEADER, *ROWS[::-1])])),
     "semicolons": ("csv", "sep=;\n" + table([HEADER, *ROWS], delimiter=";")),
     "tabs": ("TSV", table([HEADER, *ROWS], delimiter="\t")),
@@ -176,7 +178,8 @@ def test_a_multiple_field_holds_a_set(load):
     ],
 )
 def test_where_selects_alike_in_every_format(load, where, mask):
-    assert selected(load("csv", CSV).cases, where) == selected(load("jsonl", JSONL).cases, where) == mask
+    for suite in (load("csv", CSV), load("jsonl", JSONL)):
+        assert list(selected(suite.cases, where)) == mask
 
 
 def test_all_problems_are_listed_at_once(load):
@@ -205,7 +208,8 @@ REFUSED = {
     "duplicate key": ("jsonl", '{"text": "a", "text": "b"}'),
     "recursion limit": ("jsonl", "[" * 100_000),
     "not a JSON object": ("jsonl", '"a"'),
-    "belongs in a .jsonl": ("json", JSONL),
+    "not valid JSON.*one object a line": ("json", "[" + JSONL),
+    'several arrays.*"a" .1 object., "b.c"': ("json", json.dumps({"a": [GOOD], "b": {"c": [GOOD]}})),
     "could each be meant": ("csv", "text,Text,category\na,b,bug"),
     "two references": ("csv", "text,label,category\na,bug,billing"),
     "no column is named input": ("csv", "message,category\na,bug"),
@@ -262,3 +266,46 @@ def test_a_workbook_is_refused_by_its_unpacked_size(load, monkeypatch):
 def test_the_dialect_is_the_one_that_rows_are_read_by(tmp_path, content, found):
     (tmp_path / "c.csv").write_bytes(content.encode())
     assert dialect(tmp_path / "c.csv", {"id", "text"}) == found
+
+
+def test_a_lone_object_is_one_row_though_it_holds_an_array(load):
+    (case,) = load("json", json.dumps(GOOD | {"comments": [{"id": 5}]}, indent=1)).cases
+    assert (case.id, case.meta) == ("1", {"comments": [{"id": 5}]})
+
+
+NESTED = {
+    "key": "A-1",
+    "fields": {"summary": "Crash", "type": {"id": 3, "name": "Bug"}},
+    "custom_fields": [{"id": 360001, "value": "low"}],
+}
+
+
+@pytest.mark.parametrize("category", ["fields.type.name", "Fields.Type"])
+def test_a_nested_key_goes_by_its_path(load, category):
+    toml = f"""[columns]
+    id = "key"
+    input = "fields.summary"
+    expected = {{ category = "{category}", urgency = "custom_fields.360001" }}"""
+    (case,) = load("jsonl", json_lines(NESTED), toml).cases
+    assert (case.id, case.input, case.expected) == ("A-1", "Crash", {"category": "bug", "urgency": "low"})
+
+
+def test_a_reference_inside_the_input_is_refused(load):
+    with pytest.raises(EvalkitError, match="both the input and a reference"):
+        load("jsonl", json_lines(NESTED), '[columns]\ninput = "fields"\nexpected = "fields.type.name"')
+
+
+@pytest.mark.parametrize(
+    ("toml", "output", "cause"),
+    [
+        ('columns.input = "fields.sumary"', OUTPUT, 'Did you mean "fields.summary"'),
+        ("", OUTPUT, "no column is named input"),
+        ('columns.input = "key"', '[output.category]\nlabels = ["bgu"]', 'category "bug" is not one of bgu'),
+    ],
+)
+def test_one_mistake_in_suite_toml_is_one_message(load, toml, output, cause):
+    rows = [NESTED | {"label": "bug", f"extra {number % 3}": 1} for number in range(50)]
+    with pytest.raises(EvalkitError) as caught:
+        load("jsonl", json_lines(*rows), toml, output)
+    (message,) = str(caught.value).splitlines()
+    assert message.startswith("c.jsonl, row 1 and 49 others (2, 3,") and cause in message

@@ -1,18 +1,20 @@
 """Reads a case file: which column holds what, each row's references, and all that is wrong with it."""
 
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError, not_one_of, quoted, raise_all
-from evalkit.formatting import listing
+from evalkit.formatting import listing, plural
 from evalkit.suite import limits
 from evalkit.suite.case import FLAGS, Case, Expected
 from evalkit.suite.config import Config, OutputField
+from evalkit.suite.nested import paths, shown, with_paths
 from evalkit.suite.tables import TABLES, Row, find_column, holds_more, read_rows
-from evalkit.suite.values import as_flag, as_list, as_text, fold, is_blank, parse_json
+from evalkit.suite.values import as_flag, as_list, as_text, fold, is_blank, label_key, parse_json
 
 INPUT_NAMES = ("input", "ticket", "text")
 EXPECTED_NAMES = ("expected", "expect", "label")
@@ -29,11 +31,29 @@ class Layout:
     meta: dict[str, str]  # key: column
 
 
-def known_columns(config: Config) -> set[str]:
+class MissingColumn(ValueError):
+    def __init__(self, name: str | None) -> None:
+        """`name` is the one under [columns], or None where the input's usual names are missing."""
+        self.name = name
+
+    def among(self, row: dict[str, Any]) -> str:
+        if self.name is None:
+            return (
+                f"no column is named input, ticket or text; there are {listing(map(quoted, row), 25)}. "
+                "Rename one, or name it under [columns] in suite.toml."
+            )
+        return not_one_of("the column", self.name, dict(paths(row))) + " Correct [columns] in suite.toml."
+
+
+def _named_columns(config: Config) -> set[str]:
     columns = config.columns
     expected = list(columns.expected.values()) if isinstance(columns.expected, dict) else [columns.expected]
+    return {fold(name) for name in (columns.id, *as_list(columns.input), *expected) if name}
+
+
+def known_columns(config: Config) -> set[str]:
     names = ["id", *INPUT_NAMES, *EXPECTED_NAMES, *_OPTIONAL, *config.fields("label")]
-    return {fold(name) for name in (*names, columns.id, *as_list(columns.input), *expected) if name}
+    return {*map(fold, names), *_named_columns(config)}
 
 
 def find_layout(columns: tuple[str, ...], config: Config, *, is_table: bool) -> Layout:
@@ -49,7 +69,7 @@ def find_layout(columns: tuple[str, ...], config: Config, *, is_table: bool) -> 
     def named(name: str) -> str:
         column = take(name) or find_column(columns, name)
         if column is None:
-            raise ValueError(not_one_of("the column", name, columns) + " Correct [columns] in suite.toml.")
+            raise MissingColumn(name)
         return column
 
     given, fields = config.columns, config.fields("label")
@@ -65,10 +85,7 @@ def find_layout(columns: tuple[str, ...], config: Config, *, is_table: bool) -> 
     else:
         source = named(given.input) if given.input else take(*INPUT_NAMES)
     if not source:
-        raise ValueError(
-            f"no column is named input, ticket or text; there are {listing(map(quoted, columns), 25)}. "
-            "Rename one, or name it under [columns] in suite.toml."
-        )
+        raise MissingColumn(None)
     # Beside `expected`, a JSON key that is named like a field is metadata.
     if is_table or not find_column(free, "expected", "expect"):
         for field in fields:
@@ -76,11 +93,13 @@ def find_layout(columns: tuple[str, ...], config: Config, *, is_table: bool) -> 
                 references[field] = column
     if not given.expected:
         expected = take(*EXPECTED_NAMES)
-    for column in {expected, *references.values()} & set(source.values() if isinstance(source, dict) else [source]):
-        raise ValueError(
-            f"{quoted(column)} is both the input and a reference, so a candidate would see the answer. "
-            "Take it out of `input` under [columns] in suite.toml."
-        )
+    inputs = tuple(f"{column}." for column in (source.values() if isinstance(source, dict) else [source]))
+    for column in filter(None, (expected, *references.values())):
+        if f"{column}." in inputs or (not is_table and column.startswith(inputs)):
+            raise ValueError(
+                f"{quoted(column)} is both the input and a reference, so a candidate would see the answer. "
+                "Take it out of `input` under [columns] in suite.toml."
+            )
     optional = {name: column for name in _OPTIONAL if (column := take(name))}
     for column in free:
         for flag in FLAGS:
@@ -96,11 +115,11 @@ def _one_slip_apart(a: str, b: str) -> bool:
 
 
 def spell(value: Any, name: str, allowed: list[str]) -> str:
-    """The allowed label that a reference means, whatever its letter case or outer spaces."""
+    """The allowed label that a reference means, whatever its letter case or outer spaces. 1.0 means 1."""
     text = as_text(value).strip()
     if text in allowed:
         return text
-    matches = [label for label in allowed if fold(label) == fold(text)]
+    matches = [label for label in allowed if label_key(label) == label_key(text)]
     if len(matches) != 1:
         raise ValueError(not_one_of(name, text, allowed))
     return matches[0]
@@ -123,13 +142,16 @@ class References:
         self.fields = config.fields("label")
         self._shared: dict[str, Expected] = {}
         self._uses: Counter[str] = Counter()
+        self.look_alikes: list[tuple[str, list[str]]] = []  # a field, and spellings of what may be one label
 
     def read(self, row: dict[str, Any], layout: Layout) -> Expected:
-        cells = [(field, row[column]) for field, column in layout.references.items()]
+        cells = [(field, shown(row[column])) for field, column in layout.references.items()]
         bare = row[layout.expected] if layout.expected else None
         key = repr((bare, cells))
         if key not in self._shared:
             bare = from_cell(bare)
+            if not (isinstance(bare, dict) and set(map(fold, bare)) & set(map(fold, self.fields))):
+                bare = shown(bare)
             given = bare if isinstance(bare, dict) else {next(iter(self.fields)): bare}
             self._shared[key] = self._parse([*given.items(), *cells])
         self._uses[key] += 1
@@ -156,14 +178,25 @@ class References:
             uses: Counter[str] = Counter()
             for key, expected in self._shared.items():
                 uses.update(dict.fromkeys(as_list(expected.get(name, [])), self._uses[key]))
-            spellings = {fold(label): label for label in sorted(uses, key=lambda text: (uses[text], text))}
+            self.look_alikes += [(name, group) for group in _look_alikes(uses)]
+            spellings = {label_key(label): label for label in sorted(uses, key=lambda text: (uses[text], text))}
             if field.abstain:
-                spellings[fold(field.abstain)] = field.abstain
+                spellings[label_key(field.abstain)] = field.abstain
             for expected in self._shared.values():
                 if name in expected:
-                    labels = [spellings[fold(label)] for label in as_list(expected[name])]
+                    labels = [spellings[label_key(label)] for label in as_list(expected[name])]
                     expected[name] = _reference(labels, name, field)
             field.labels = sorted(label for label in spellings.values() if label != field.abstain)
+
+
+def _look_alikes(labels: Iterable[str]) -> list[list[str]]:
+    """Groups that differ only by punctuation, spaces or character width. In numbers, punctuation has a meaning."""
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    for label in sorted(labels):
+        letters = "".join(character for character in fold(label) if unicodedata.category(character)[0] not in "PZC")
+        if letters and not letters.isdigit():
+            groups[letters].setdefault(unicodedata.normalize("NFC", label).casefold(), label)
+    return [list(group.values()) for group in groups.values() if len(group) > 1]
 
 
 def _reference(value: Any, name: str, field: OutputField) -> str | list[str]:
@@ -192,23 +225,44 @@ def case_rows(path: Path, config: Config) -> Iterable[Row]:
     if holds_more(path, limits.CASES):
         raise _too_many(path)
     remedy = 'Save it as UTF-8, or set `encoding` in suite.toml, such as "cp1252" or "utf-16".'
-    return read_rows(path, known_columns(config), encoding=config.encoding, encoding_remedy=remedy)
+    rows = read_rows(path, known_columns(config), encoding=config.encoding, encoding_remedy=remedy)
+    nested = {name for name in _named_columns(config) if "." in name}
+    return ((number, with_paths(row, nested)) for number, row in rows) if nested else rows
 
 
-def read_cases(path: Path, rows: Iterable[Row], config: Config) -> tuple[list[Case], bool]:
+class _Problems:
+    """A mistake in suite.toml shows in every row, and is told once."""
+
+    def __init__(self, file: str) -> None:
+        self.file, self.count = file, 0
+        self.rows: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, number: int, problem: object) -> None:
+        self.rows[str(problem)].append(number)
+        self.count += 1
+        if self.count >= limits.PROBLEMS:
+            raise_all([f"{self.file} has {self.count:,} problems by row {number:,}; reading stopped.", *self.lines()])
+
+    def lines(self) -> list[str]:
+        lines = []
+        for problem, (first, *rest) in self.rows.items():
+            others = f" and {plural(len(rest), 'other')} ({listing(map(str, rest))})" if rest else ""
+            lines.append(f"{self.file}, row {first}{others}: {problem}")
+        return lines
+
+
+def read_cases(
+    path: Path, rows: Iterable[Row], config: Config, references: References | None = None
+) -> tuple[list[Case], bool]:
     """The cases, and whether the file gave them ids. Fills in the labels that the config leaves out."""
     is_table = path.suffix.lower() in TABLES
-    references = References(config)
+    references = references or References(config)
     layouts: dict[tuple[str, ...], Layout] = {}
     cases: list[Case] = []
     first_row: dict[str, int] = {}
     unnamed: list[int] = []
-    problems: list[str] = []
-
-    def note(number: int, problem: object) -> None:
-        problems.append(f"{path.name}, row {number}: {problem}")
-        if len(problems) >= limits.PROBLEMS:
-            raise_all([f"{path.name} has {len(problems):,} problems by row {number:,}; reading stopped.", *problems])
+    missing: dict[str | None, str] = {}  # worded once, though rows may differ in their other keys
+    problems = _Problems(path.name)
 
     for position, (number, row) in enumerate(rows, 1):
         if position > limits.CASES:
@@ -217,10 +271,11 @@ def read_cases(path: Path, rows: Iterable[Row], config: Config) -> tuple[list[Ca
         try:
             if columns not in layouts:
                 layouts[columns] = find_layout(columns, config, is_table=is_table)
-        except ValueError as problem:
+        except ValueError as error:
+            problem = missing.setdefault(error.name, error.among(row)) if isinstance(error, MissingColumn) else error
             if is_table:
                 raise EvalkitError(f"{path.name}, header: {problem}") from None
-            note(number, problem)
+            problems.add(number, problem)
             continue
         layout = layouts[columns]
         case = Case(str(position), "", {}, meta=_NO_META)
@@ -229,22 +284,22 @@ def read_cases(path: Path, rows: Iterable[Row], config: Config) -> tuple[list[Ca
         else:
             case.id = as_text(row[layout.id]).strip()
             if not case.id or isinstance(row[layout.id], (dict, list)):
-                note(number, f"the id is {quoted(row[layout.id])}. Give the case an id.")
+                problems.add(number, f"the id is {quoted(row[layout.id])}. Give the case an id.")
             elif first_row.setdefault(case.id, number) != number:
-                note(number, f"id {quoted(case.id)} repeats row {first_row[case.id]}. Give each its own.")
+                problems.add(number, f"id {quoted(case.id)} repeats row {first_row[case.id]}. Give each its own.")
         try:
             case.expected = references.read(row, layout)
-        except ValueError as problem:
-            note(number, problem)
+        except ValueError as error:
+            problems.add(number, error)
         try:
             _fill(case, row, layout, is_table)
-        except ValueError as problem:
-            note(number, problem)
+        except ValueError as error:
+            problems.add(number, error)
         cases.append(case)
 
     for number in unnamed if first_row else []:
-        note(number, "there is no id, though other rows have one. Give the case an id.")
-    raise_all(problems)
+        problems.add(number, "there is no id, though other rows have one. Give the case an id.")
+    raise_all(problems.lines())
     if not cases:
         raise EvalkitError(f"{path.name} has no cases. Add a row with a ticket and its reference.")
     references.infer_labels()

@@ -1,16 +1,18 @@
 """A loaded suite."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from html import escape
 from os import PathLike
 from pathlib import Path
 
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, quoted
 from evalkit.formatting import listing, plural
 from evalkit.suite.case import Case, describe_where, idle_values, selected
-from evalkit.suite.case_file import case_rows, read_cases
+from evalkit.suite.case_file import References, case_rows, read_cases
 from evalkit.suite.config import Config
 from evalkit.suite.validation import check_never_rules, read_config
+from evalkit.suite.values import as_list, fold
 
 PathArg = str | PathLike[str]
 
@@ -21,6 +23,7 @@ class Suite:
     config: Config
     cases: list[Case]
     has_ids: bool = True
+    _case_warnings: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -28,6 +31,10 @@ class Suite:
 
     def path(self, name: str) -> Path:
         return resolve(self.folder, name)
+
+    def warnings(self) -> list[str]:
+        """What is allowed, but makes a score mean less than it seems to. A run's verdict shows these."""
+        return [*self.empty_selections(), *self._case_warnings]
 
     def empty_selections(self) -> list[str]:
         return [
@@ -51,7 +58,7 @@ class Suite:
             "suite": f"{self.name}: {plural(len(self.cases), 'case')}, k = {config.trials}",
             "policy": config.policy,
             "labelled by": config.labelled_by or "not stated",
-            **{name: listing(field.allowed, 12) or field.type for name, field in config.output.items()},
+            **{name: listing(output.allowed, 12) or output.type for name, output in config.output.items()},
             "checks": listing(config.check_names),
             "candidates": listing(config.candidates),
             "gates": listing(config.gates),
@@ -79,6 +86,33 @@ def load_suite(folder: PathArg) -> Suite:
     config = read_config(path / "suite.toml")
     config.name = config.name or path.name
     file = resolve(path, config.cases)
-    cases, has_ids = read_cases(file, case_rows(file, config), config)
+    references = References(config)
+    cases, has_ids = read_cases(file, case_rows(file, config), config, references)
     check_never_rules(config)
-    return Suite(path, config, cases, has_ids)
+    warnings = [*_uncompared(cases, config), *_look_alikes(cases, references)]
+    return Suite(path, config, cases, has_ids, warnings)
+
+
+def _uncompared(cases: list[Case], config: Config) -> Iterator[str]:
+    """Beside `expected`, a key that is named like a label field is metadata."""
+    for name in config.fields("label"):
+        keys = {fold(name), fold(f"expected.{name}"), fold(f"expected_{name}")}
+        if count := sum(name not in case.expected and not keys.isdisjoint(case.meta) for case in cases):
+            yield (
+                f"{config.cases}: in {plural(count, 'case')}, {name} stands beside `expected`, so it is metadata "
+                "and no answer is compared with it. Move it into `expected`, or rename it if it is no reference."
+            )
+
+
+def _look_alikes(cases: list[Case], references: References) -> Iterator[str]:
+    for name in dict(references.look_alikes):
+        open_labels = {label for case in cases if not case.held_out for label in as_list(case.expected.get(name))}
+        groups = [
+            " and ".join(map(quoted, group)) if open_labels.intersection(group) else "some of held-out cases"
+            for owner, group in references.look_alikes
+            if owner == name
+        ]
+        yield (
+            f"[output.{name}]: some references differ only by punctuation or character width: {listing(groups)}. "
+            "An answer matches one spelling only. Spell them alike, or list `labels` if they are meant to differ."
+        )

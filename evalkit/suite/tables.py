@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from evalkit.errors import EvalkitError, not_one_of, quoted
+from evalkit.formatting import listing, plural
 from evalkit.suite import limits
 from evalkit.suite.values import as_text, fold, parse_json
 
@@ -21,6 +22,7 @@ Cells = tuple[int, list[str]]
 JSON_LINES = (".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _TOP_ROWS = 50  # how far down a header may stand
+_JSON_FORMS = "A .json file holds an array of objects, an object with such an array, or one object a line."
 
 
 class Dialect(NamedTuple):
@@ -48,8 +50,13 @@ def read_rows(
     encoding: str = "utf-8-sig",
     encoding_remedy: str = "Save it as UTF-8.",
     allow_nan: bool = False,
+    under: str | None = None,
+    under_remedy: str = "Keep only the array of rows in the file.",
 ) -> Iterator[Row]:
-    """Stream a file's rows. `known` holds folded column names, which tell the header from a title."""
+    """Stream a file's rows. `known` holds folded column names, which tell the header from a title.
+
+    `under` is the key of the rows in a .json file whose object has several arrays.
+    """
     suffix = path.suffix.lower()
     with reading(path, encoding_remedy):
         if suffix == ".xlsx":
@@ -58,8 +65,11 @@ def read_rows(
             with path.open(encoding=encoding) as file:
                 if suffix in TABLES:
                     yield from _under_header(path, _delimited(path, file, known), known)
+                elif suffix in JSON_LINES or _has_object_lines(file):
+                    yield from _json_lines(path, file, allow_nan)
                 else:
-                    yield from (_json_array if suffix == ".json" else _json_lines)(path, file, allow_nan)
+                    rows = _unwrapped(path, _json_value(path, file, allow_nan), known, under, under_remedy)
+                    yield from (_object(path, number, row) for number, row in enumerate(rows, 1))
         else:
             formats = not_one_of("the format", suffix, (*JSON_LINES, ".json", *TABLES))
             raise EvalkitError(f"{path.name}: {formats} Save it as one of those.")
@@ -139,19 +149,51 @@ def _json_lines(path: Path, file: TextIO, allow_nan: bool) -> Iterator[Row]:
         yield _object(path, number, value)
 
 
-def _json_array(path: Path, file: TextIO, allow_nan: bool) -> Iterator[Row]:
+def _has_object_lines(file: TextIO) -> bool:
+    """Zendesk, for one, gives JSON Lines the extension .json."""
+    lines = (line.strip("\ufeff \t\n") for line in iter(lambda: file.readline(limits.ROW_CHARACTERS), ""))
+    top = list(islice(filter(None, lines), 2))
+    file.seek(0)
+    return len(top) == 2 and top[0][0] + top[0][-1] + top[1][0] == "{}{"
+
+
+def _json_value(path: Path, file: TextIO, allow_nan: bool) -> Any:
     if path.stat().st_size > limits.JSON_ARRAY_BYTES:
         raise EvalkitError(f"{path.name} is over the limit of {limits.JSON_ARRAY_BYTES:,} bytes. Use .jsonl.")
     text = file.read().removeprefix("\ufeff").rstrip() or "[]"
-    remedy = "A .json file holds one array of objects; one object a line belongs in a .jsonl file."
     try:
-        rows = parse_json(text, allow_nan)
+        return parse_json(text, allow_nan)
     except ValueError as error:
-        raise EvalkitError(f"{path.name}: not valid JSON ({error}{_near(error, text)}). {remedy}") from None
-    if not isinstance(rows, list):
-        raise EvalkitError(f"{path.name}: {quoted(rows)} is not an array. {remedy}")
-    for number, value in enumerate(rows, 1):
-        yield _object(path, number, value)
+        raise EvalkitError(f"{path.name}: not valid JSON ({error}{_near(error, text)}). {_JSON_FORMS}") from None
+
+
+def _unwrapped(path: Path, value: Any, known: Container[str], under: str | None, remedy: str) -> list[Any]:
+    """An API puts its rows in an object, beside a count and the next page's address."""
+    if isinstance(value, list):
+        return value
+    if not isinstance(value, dict):
+        raise EvalkitError(f"{path.name}: {quoted(value)} is not an array. {_JSON_FORMS}")
+    arrays = dict(_arrays(value))
+    if under:
+        if under not in arrays:
+            raise EvalkitError(f"{path.name}: {not_one_of('the array', under, arrays)}")
+        return arrays[under]
+    filled = {key: rows for key, rows in arrays.items() if rows}
+    own_fit = _header_fit([key for key in value if key not in arrays], known)
+    if own_fit > max([1, *(_header_fit(list(rows[0]), known) for rows in filled.values())]) or not arrays:
+        return [value]  # a single row, whose arrays are its own
+    if len(filled) > 1:
+        names = listing(f"{quoted(key)} ({plural(len(rows), 'object')})" for key, rows in filled.items())
+        raise EvalkitError(f"{path.name} has several arrays that could be the rows: {names}. {remedy}")
+    return next(iter(filled.values()), [])
+
+
+def _arrays(wrapper: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for key, value in wrapper.items():
+        if isinstance(value, dict):
+            yield from _arrays(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and (not value or isinstance(value[0], dict)):
+            yield prefix + key, value
 
 
 def _header_fit(cells: list[str], known: Container[str]) -> int:

@@ -1,6 +1,7 @@
 """How a cell or a JSON value is read as text, as a flag or into a hash."""
 
 import hashlib
+import re
 import unicodedata
 from typing import Any
 
@@ -11,6 +12,7 @@ _FLAGS = {
     **dict.fromkeys(("true", "yes", "y", "1"), True),
     **dict.fromkeys(("false", "no", "n", "0", ""), False),
 }
+_WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+)?")
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -34,6 +36,20 @@ def fold(value: Any) -> str:
     """Equal for spellings that look alike: other letter case, spaces, or way of encoding an accent."""
     text = as_text(value)
     return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip().casefold()
+
+
+def literal(value: Any) -> str | None:
+    """A whole number or a boolean as JSON writes it, however it came: 1.0 is "1", and "TRUE" is "true"."""
+    text = as_text(value).lower()
+    if number := _WHOLE_NUMBER.fullmatch(text):
+        return number[1]
+    return text if text in ("true", "false") else None
+
+
+def label_key(value: Any) -> str:
+    """Equal for references that mean the same label."""
+    text = fold(value)
+    return literal(text) or text
 
 
 def is_blank(value: Any) -> bool:
