@@ -16,6 +16,7 @@ _HOMES = {
     "report.judging": "judge_agreement judge_mistakes",
     "report.batches": "history over_time",
     "report.sweeping": "sweep",
+    "report.recording": "flag record",
     "suite.shipped": "example nearest_suite",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

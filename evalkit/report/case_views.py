@@ -79,10 +79,10 @@ def failures(run: Run, *, tickets: bool = True) -> View | None:
     if not total:
         return view(tag("p", "No trial of an open case failed." + held_out)) if hidden else None
 
-    def rows() -> Iterator[list[Any]]:
+    def rows() -> Iterator[Any]:
         for name, index in _fair_share(failing):
             for row in _rows(page, name, index, tickets):
-                yield [row[0], *[page.who(name)] * several, *row[1:]]
+                yield inner.cases[index].id, name, [row[0], *[page.who(name)] * several, *row[1:]]
 
     header = [
         "Case",

@@ -142,7 +142,10 @@ def moved_cases(comparison: Comparison, *, tickets: bool = True) -> View | None:
         contest.a.title,
         contest.b.title,
     ]
-    return view(searchable(header, map(row, moved), "the lists of evalkit compare --json", page=10), held_out)
+    return view(
+        searchable(header, ((m["id"], "", row(m)) for m in moved), "the lists of evalkit compare --json", page=10),
+        held_out,
+    )
 
 
 def differences(comparison: Comparison) -> View | None:

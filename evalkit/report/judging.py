@@ -104,12 +104,16 @@ def judge_mistakes(run: Run, *, positive: object = "pass") -> View | None:
     if not (cases := sorted((i for i in wrong if wrong[i]), key=lambda i: -wrong[i])):
         return None
     rows = (
-        [
-            case_name(case := inner.cases[i]),
-            said(case.ticket, most=None),
-            [str(truths[i]), " ", tag("small", case.rationale)],
-            *(page.answers(name, i) for name in page.results),
-        ]
+        (
+            inner.cases[i].id,
+            "",
+            [
+                case_name(case := inner.cases[i]),
+                said(case.ticket, most=None),
+                [str(truths[i]), " ", tag("small", case.rationale)],
+                *(page.answers(name, i) for name in page.results),
+            ],
+        )
         for i in cases
     )
     return view(

@@ -1,78 +1,99 @@
-"""Executes a shipped notebook with papermill, and exports it as one HTML file."""
+"""Runs a notebook with papermill, in a kernel of this interpreter."""
 
+import json
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
-import nbformat
-import papermill
 from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-from traitlets.config import Config
+from jupyter_client.manager import KernelManager
 
 from evalkit.errors import EvalkitError, not_one_of
-from evalkit.formatting import printable
-from evalkit.report import markup
 from evalkit.store.files import write_atomically
-from evalkit.suite.shipped import NOTEBOOKS
+
+_LONGEST_TEMP = 70  # bytes; a socket's whole path has room for about 100
+_KERNEL_OPTIONS = [
+    "--HistoryManager.enabled=False",
+    # The working folder comes last, so that no file in it stands in for a library.
+    "--IPKernelApp.ignore_cwd=True",
+    "--IPKernelApp.exec_lines=import sys, evalkit.show; sys.path.append('')",
+]
 
 
-class _ThisPython(AsyncKernelManager):
-    """papermill would take any python3 kernel on the machine before this interpreter."""
+class _Kernel(KernelManager):
+    """Closes the client that papermill opens and leaves open."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+        # papermill would take any python3 kernel on the machine before this interpreter.
+        super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+        self.client_class = "jupyter_client.asynchronous.AsyncKernelClient"
+        self.clients: list[Any] = []
+
+    def client(self, **options: Any) -> Any:
+        self.clients.append(super().client(**options))
+        return self.clients[-1]
+
+    def close(self) -> None:
+        for client in self.clients:
+            client.stop_channels()
+        if self.has_kernel:
+            self.shutdown_kernel(now=True)
 
 
-def execute(name: str, **parameters: Any) -> Any:
-    source = NOTEBOOKS / f"{name}.ipynb"
-    known = papermill.inspect_notebook(str(source))
-    for parameter in parameters.keys() - known.keys():
-        raise EvalkitError(f"{source.name}: {not_one_of('the parameter', parameter, known)}")
-    notebook = nbformat.read(source, as_version=4)
-    # An open port would let other users of the machine reach the kernel's messages, which hold tickets.
-    with TemporaryDirectory(prefix="evalkit") as sockets:
-        transport = {"transport": "ipc", "ip": str(Path(sockets) / "kernel")} if os.name == "posix" else {}
+@contextmanager
+def _started_kernel() -> Iterator[_Kernel]:
+    short = os.name != "posix" or len(os.fsencode(gettempdir())) <= _LONGEST_TEMP
+    with TemporaryDirectory(prefix="evalkit", dir=None if short else "/tmp") as sockets:
+        # An open port would let other users of the machine reach the kernel's messages, which hold tickets.
+        kernel = _Kernel(**({"transport": "ipc", "ip": str(Path(sockets) / "kernel")} if os.name == "posix" else {}))
+        try:
+            kernel.start_kernel(extra_arguments=_KERNEL_OPTIONS)
+            yield kernel
+        finally:
+            kernel.close()
+
+
+def read(source: Path) -> Any:
+    import nbformat
+
+    try:
+        notebook = nbformat.reads(source.read_text(encoding="utf-8-sig"), as_version=4)
+    except OSError as error:
+        raise EvalkitError(f"Cannot read {source}: {error.strerror}. Name a notebook, such as report.ipynb.") from None
+    except (ValueError, AttributeError, TypeError, nbformat.ValidationError):
+        raise EvalkitError(f"{source} is not a notebook. Name an .ipynb file that Jupyter saved.") from None
+    return notebook
+
+
+def save(notebook: Any, path: Path) -> None:
+    write_atomically(path, [json.dumps(notebook, indent=1).encode()])
+
+
+def execute(source: Path, **parameters: Any) -> Any:
+    """The notebook with its outputs."""
+    # The kernel loads its libraries while this process loads papermill, which takes as long.
+    with _started_kernel() as kernel:
+        import papermill
+
         logging.getLogger("papermill").setLevel(logging.ERROR)
+        notebook = read(source)
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        known = papermill.inspect_notebook(notebook)
+        for name in parameters.keys() - known.keys():
+            raise EvalkitError(
+                f"{source.name}: {not_one_of('the parameter', name, known)} Set it in the cell tagged parameters."
+            )
+        values = {name: str(value) if isinstance(value, Path) else value for name, value in parameters.items()}
         try:
             return papermill.execute_notebook(
-                notebook,
-                None,
-                parameters={key: str(value) if isinstance(value, Path) else value for key, value in parameters.items()},
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                kernel_manager_class=_ThisPython,
-                config=Config(KernelManager=transport),
-                shutdown_kernel="immediate",
-                extra_arguments=["--HistoryManager.enabled=False", "--IPKernelApp.ignore_cwd=True"],
+                notebook, None, values, progress_bar=False, request_save_on_cell_execute=False, km=kernel
             )
         except papermill.PapermillExecutionError as error:
-            cause = (
-                error.evalue if error.ename == "EvalkitError" else f"{source.name} raised {error.ename}: {error.evalue}"
-            )
-            raise EvalkitError(cause) from None
-
-
-def export(notebook: Any, path: Path, title: str) -> Path:
-    """Saves the notebook beside a page of its views. A heading with no view under it is dropped."""
-    from nbconvert import TemplateExporter
-
-    write_atomically(path.with_suffix(".ipynb"), [nbformat.writes(notebook).encode()])
-    sections: list[list[Any]] = [[]]
-    for cell in notebook.cells:
-        if "not-in-report" in cell.metadata.get("tags", []):
-            continue
-        if cell.cell_type == "markdown" and cell.source.startswith("## "):
-            sections.append([])
-        if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if "text/html" in output.get("data", {})]
-        sections[-1].append(cell)
-    notebook.cells = [cell for cells in sections if any(c.get("outputs") for c in cells) for cell in cells]
-    template = Path(markup.__file__).with_name("page.html.j2")
-    exporter = TemplateExporter(template_file=str(template), exclude_input=True, template_name="base")
-    exporter.register_filter("filter_data_type", lambda data: ["text/html"])
-    page, _ = exporter.from_notebook_node(notebook, {"title": printable(title), "style": markup.STYLE})
-    write_atomically(path, [page.encode()])
-    return path
+            if error.ename == "EvalkitError":
+                raise EvalkitError(error.evalue) from None
+            place = f"{source.name}, in the cell that starts `{error.source.strip().splitlines()[0]}`"
+            raise EvalkitError(f"{place}: {error.ename}: {error.evalue}") from None

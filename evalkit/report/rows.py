@@ -1,56 +1,53 @@
 """A long table of cases that can be searched, sorted and linked to, within a size that opens quickly."""
 
-import json
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from markupsafe import Markup
 
-from evalkit.report.markup import breakable, labelled, tag
+from evalkit.report.markup import breakable, caution, joined, labelled, tag
 
-_MOST_ROWS = 2000
+Row = tuple[str, str, Sequence[Any]]  # its case's id, its candidate or "" for all, and its cells
+MOST_ROWS = 2000
 _MOST_BYTES = 4_000_000
+_SCRIPT = Markup(Path(__file__).with_name("rows.js").read_text(encoding="utf-8"))
 
 
-def _intact(cell: Markup) -> str:
-    """pandas would print a line break as \\n, and itables fills its template by searching for dt_args."""
-    return str(cell).replace("\n", "&#10;").replace("\t", "&#9;").replace("dt_args", "dt&#95;args")
-
-
-def searchable(header: Sequence[str], rows: Iterable[Sequence[Any]], elsewhere: str, page: int = 25) -> Markup:
-    """The first cell of a row holds its case's link. `elsewhere` says where rows that do not fit are."""
-    import pandas as pd
-    from itables import JavascriptFunction, options, to_html_datatable
-    from itables.javascript import generate_init_offline_itables_html
-
-    kept, room, first = [], _MOST_BYTES, list(islice(rows, _MOST_ROWS + 1))
-    for row in first[:_MOST_ROWS]:
-        cells = [_intact(labelled(*pair)) for pair in zip(header, row, strict=True)]
-        if (size := len(json.dumps(cells))) <= room:
-            kept.append(cells)
-            room -= size * (2 if len(kept) <= page else 1)  # the first page is repeated for readers without scripts
-    table = to_html_datatable(
-        pd.DataFrame(kept, columns=[str(breakable(title)) for title in header], dtype=object),
-        connected=False,
-        allow_html=True,
-        maxBytes=0,
-        maxColumns=0,
-        showIndex=False,
-        display_logo_when_loading=False,
-        classes="stack wide",
-        style="width:100%",
-        order=[],
-        autoWidth=False,
-        pageLength=page,
-        columnDefs=[{"targets": "_all", "type": "html"}],
-        layout={"topStart": "search", "topEnd": None, "bottomStart": "info", "bottomEnd": "paging"},
-        text_in_header_can_be_selected=False,
-        # itables cannot pass a function to initComplete.
-        drawCallback=JavascriptFunction(Path(__file__).with_name("rows.js").read_text(encoding="utf-8")),
+def searchable(header: Sequence[str], rows: Iterable[Row], elsewhere: str, page: int = 25) -> Markup:
+    """`elsewhere` says where the rows that do not fit are."""
+    first = list(islice(rows, MOST_ROWS + 1))
+    kept, room = [], _MOST_BYTES
+    for id, candidate, cells in first[:MOST_ROWS]:
+        content = joined(tag("td", labelled(*pair)) for pair in zip(header, cells, strict=True))
+        row = tag("tr", content, data_case=quote(id), data_candidate=quote(candidate))
+        if (size := len(row.encode())) <= room:
+            kept.append(row)
+            room -= size
+    head = tag("tr", (tag("th", tag("button", breakable(title))) for title in header))
+    pages = [tag("button", name.capitalize(), name=name) for name in ("previous", "next")]
+    box = tag(
+        "div.rows",
+        caution(f"This page has room for {len(kept):,} rows. All are in {elsewhere}.") if first[len(kept) :] else None,
+        _filters(header, list(dict.fromkeys(candidate for _, candidate, _ in first))),
+        tag("div.scroll", tag("table.stack.wide", tag("thead", head), tag("tbody", kept))),
+        tag("div.controls", tag("output.soft"), pages, hidden=""),
+        data_page=str(page),
     )
-    notice = tag("p.only", tag("span"), tag("a", "Show all", href="#all"), hidden="")
-    cut = tag("div.banner.caution", f"This page has room for {len(kept):,} rows. All are in {elsewhere}.")
-    library = Markup(generate_init_offline_itables_html(options.dt_bundle))
-    return tag("div.rows.scroll", library, cut if len(kept) < len(first) else None, notice, Markup(table))
+    return box + tag("script", _SCRIPT)
+
+
+def _filters(header: Sequence[str], candidates: list[str]) -> Markup:
+    def select(name: str, every: str, options: dict[str, str]) -> Markup:
+        choices = (tag("option", words, value=value) for value, words in {"": every, **options}.items())
+        return tag("select", choices, name=name, aria_label=name.capitalize())
+
+    return tag(
+        "div.controls",
+        Markup('<input type="search" name="search" placeholder="Search" aria-label="Search">'),
+        select("column", "in any column", {str(at): f"in {title}" for at, title in enumerate(header)}),
+        select("candidate", "All candidates", {quote(name): name for name in candidates}) if candidates[1:] else None,
+        hidden="",
+    )

@@ -7,11 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from evalkit.errors import EvalkitError, not_one_of
-from evalkit.report.notebooks import execute, export
+from evalkit.report.export import export
+from evalkit.report.notebooks import execute
 from evalkit.report.spreadsheets import write_tables
 from evalkit.results import inside, load_run
 from evalkit.store.folder import new_folder
 from evalkit.suite.folder import PathArg, load_suite
+from evalkit.suite.shipped import NOTEBOOKS
 
 
 def sweep(
@@ -34,7 +36,14 @@ def sweep(
             if candidates and not names:
                 raise EvalkitError(f"{suite.name} has none of these candidates.")
             folder = new_folder(None, suite.name, Path(outputs))
-            notebook = execute("report", suite=suite.folder, candidates=names, trials=row["k"], out=folder, html=False)
+            notebook = execute(
+                NOTEBOOKS / "report.ipynb",
+                suite=suite.folder,
+                candidates=names,
+                trials=row["k"],
+                out=folder,
+                html=False,
+            )
             write_tables(inside(load_run(folder)), tickets=True)
             row["report"] = str(export(notebook, folder / "report.html", f"{suite.name}: evalkit report"))
         except EvalkitError as error:

@@ -1,0 +1,300 @@
+"""Charts of frames. Each takes a frame that you may have filtered, sorted or joined, and returns the Axes.
+
+Without a `title`, a chart states its finding. An empty frame shows nothing. No global setting is changed.
+"""
+
+from collections.abc import Callable, Sequence
+from textwrap import fill
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from evalkit import formatting
+from evalkit.errors import EvalkitError
+from evalkit.report.markup import COLOURS, colours_in
+from evalkit.report.wording import metric_title
+
+__all__ = ["confusions", "differences", "history", "rates", "reliability", "thresholds"]
+
+_WIDTH = 6.0  # inches; narrow enough to be read whole on a phone
+_MARKERS = "osD^vP<X"
+_SOFT, _LINE = "#59636e", "#e3e7ec"
+_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": 9}  # `$5 and $10` is not maths
+_RATE = ["count", "of", "value", "low", "high"]
+
+
+def rates(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None) -> Axes:
+    """A dot with its interval for each row of a rate frame, such as `run.metrics()`, in the frame's order."""
+    _require(frame, "rates", ["value", "low", "high"])
+    if not len(known := frame.dropna(subset="value")):
+        return _nothing(ax)
+    words = formatting.rate if {"count", "of"} <= set(frame) else formatting.estimate
+    rows = known.assign(row=_row_names(known))
+    ax = _intervals(rows, ax, lambda row: words(row | {"of": int(row.get("of", 0))}))
+    ax.set_xlim(0, 1)
+    _percent(ax.xaxis)
+    return _finish(ax, rows, title, _lowest(rows), legend=_has_series(rows))
+
+
+def differences(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None, margin: float = 0) -> Axes:
+    """A dot with its interval for each row's `difference`, `low` and `high`, in points. `margin` is shaded."""
+    _require(frame, "differences", ["difference", "low", "high"])
+    if not len(known := frame.dropna(subset="difference")):
+        return _nothing(ax)
+    rows = known.assign(row=_row_names(known), value=known["difference"])
+    ax = _intervals(rows, ax, lambda row: f"{formatting.signed(row['value'])} {formatting.between(row)}")
+    ax.axvspan(-margin, margin, color=_LINE, zorder=0)
+    ax.axvline(0, color=_SOFT, lw=0.8)
+    ax.xaxis.set_major_formatter(lambda value, _: f"{value * 100:+.3g}".replace("-", "−") if round(value, 9) else "0")
+    ax.set_xlabel("difference, in points", **_TEXT)
+    moved = {"Higher": rows.loc[rows["low"] > 0, "row"], "Lower": rows.loc[rows["high"] < 0, "row"]}
+    found = [f"{way}: {formatting.listing(names.unique(), 3)}" for way, names in moved.items() if len(names)]
+    return _finish(ax, rows, title, ". ".join(found) or "No clear difference", legend=_has_series(rows))
+
+
+def confusions(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None, most: int = 18) -> Axes:
+    """A heat-map of `run.confusions()`. It keeps the commonest pairs that fit in `most` rows and columns."""
+    _require(frame, "confusions", ["expected", "predicted", "count"])
+    if frame.empty:
+        return _nothing(ax)
+    prefix = frame["field"] + ": " if "field" in frame and frame["field"].nunique() > 1 else ""
+    named = frame.assign(**{side: prefix + frame[side].map(str) for side in ("expected", "predicted")})
+    pairs = named.groupby(["expected", "predicted"], sort=False, as_index=False)[["count"]].sum()
+    pairs = pairs.sort_values("count", ascending=False, kind="stable")
+    # In order of size they would form a diagonal, which reads as the right answers.
+    rows, columns = (sorted(pairs[side].unique()[:most], key=str.casefold) for side in ("expected", "predicted"))
+    grid = pairs.pivot_table("count", "expected", "predicted").reindex(index=rows, columns=columns)
+    names = [[_short(name, 44) for name in side] for side in (rows, columns)]
+    left, below = (0.068 * max(map(len, side)) for side in names)
+    cell = 0.25 if max(grid.shape) > 8 else 0.36
+    ax = _axes(ax, 0.9 + 0.7 * below + cell * len(rows), 0.7 + max(left, 0.6) + cell * len(columns))
+    top = pairs["count"].max()
+    shades = plt.get_cmap("Oranges").with_extremes(under="#f3f5f7")
+    ax.pcolormesh(grid.fillna(-top), cmap=shades, vmin=-0.2 * top, vmax=1.15 * top, edgecolors="white", lw=1.5)
+    for y, x in np.argwhere(grid.notna().to_numpy()):
+        count = int(grid.to_numpy()[y, x])
+        ink = "white" if count > 0.65 * top else "black"
+        ax.text(x + 0.5, y + 0.5, f"{count:,}", ha="center", va="center", color=ink, fontsize=8, in_layout=False)
+    ax.set_yticks(np.arange(len(rows)) + 0.5, names[0], **_TEXT)
+    ax.set_xticks(np.arange(len(columns)) + 0.5, names[1], rotation=45, ha="right", rotation_mode="anchor", **_TEXT)
+    ax.set_ylim(len(rows), 0)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    notes = [", ".join(_short(name) for name in frame["candidate"].unique())] if "candidate" in frame else []
+    if (drawn := grid.sum().sum()) < pairs["count"].sum():
+        notes.append(f"{drawn:,.0f} of {pairs['count'].sum():,} mistakes are drawn")
+    ax.set_xlabel(f"answer ({'; '.join(notes)})" if notes else "answer", color=_SOFT, **_TEXT)
+    ax.set_ylabel("reference", color=_SOFT, **_TEXT)
+    expected, predicted = (_short(name, 44) for name in pairs.iloc[0, :2])
+    finding = f"Commonest: {expected} taken for {predicted}, in {formatting.plural(top, 'trial')}"
+    return _finish(ax, frame, title, finding, legend=False)
+
+
+def thresholds(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None) -> Axes:
+    """Precision against coverage, from `run.thresholds()`: what answering fewer tickets buys."""
+    _require(frame, "thresholds", ["coverage", "precision"])
+    if not len(frame := frame.dropna(subset="precision")):
+        return _nothing(ax)
+    ax = _axes(ax, 3.1)
+    for look, curve in _series(frame):
+        steps = curve.sort_values("coverage").drop_duplicates("coverage")
+        steps = steps.iloc[np.unique(np.linspace(0, len(steps) - 1, 400).astype(int))]
+        # A line between a few confidences would promise thresholds that do not exist.
+        shape = {"marker": "", "lw": 1.5} if len(steps) > 20 else {"ls": "", "clip_on": False}
+        ax.plot(steps["coverage"], steps["precision"], **look | shape)
+    ax.set(xlim=(0, 1), ylim=(None, 1.005))
+    _label(ax, "tickets answered (coverage)", "answers that are right (precision)")
+    _percent(ax.xaxis, ax.yaxis)
+    widest = frame.loc[frame["coverage"] == frame["coverage"].max()].iloc[0]
+    finding = f"Answering {formatting.percent(widest['coverage'])} of tickets, {_name(widest)} gets"
+    return _finish(ax, frame, title, f"{finding} {formatting.percent(widest['precision'])} of them right")
+
+
+def reliability(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None) -> Axes:
+    """How often each band of `run.reliability()` is right, against the confidence that it states."""
+    _require(frame, "reliability", ["confidence", *_RATE])
+    if not len(frame := frame.dropna(subset=["confidence", "value"])):
+        return _nothing(ax)
+    ax = _axes(ax, 3.2)
+    ax.axline((0, 0), (1, 1), color=_SOFT, lw=0.8, ls=":")
+    for look, bands in _series(frame.sort_values("confidence")):
+        ax.plot(bands["confidence"], bands["value"], lw=1.2, clip_on=False, **look)
+        ax.vlines(bands["confidence"], bands["low"], bands["high"], color=look["color"], alpha=0.3)
+    ax.set(xlim=(0, 1), ylim=(0, 1))
+    _label(ax, "stated confidence; below the dotted line it is too sure", "answers that are right")
+    _percent(ax.xaxis, ax.yaxis)
+    first = _series(frame)[0][1]
+    says, right = (formatting.percent(np.average(first[c], weights=first["of"])) for c in ("confidence", "value"))
+    return _finish(ax, frame, title, f"{_name(first.iloc[0])} says {says} on average, and is right {right} of the time")
+
+
+def history(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None) -> Axes:
+    """One metric of `evalkit.history()` from run to run; of several, `passed`."""
+    _require(frame, "history", ["started", "candidate", *_RATE])
+    if "metric" in frame and frame["metric"].nunique() > 1:
+        frame = frame[frame["metric"] == ("passed" if "passed" in set(frame["metric"]) else frame["metric"].iloc[0])]
+    if not len(frame := frame.dropna(subset="value").sort_values("started", kind="stable")):
+        return _nothing(ax)
+    if "suite" in frame and frame["suite"].nunique() > 1:
+        frame = frame.assign(candidate=frame["suite"] + ": " + frame["candidate"])
+    frame = frame.assign(run=pd.factorize(frame["folder" if "folder" in frame else "started"])[0])
+    ax, series, runs = _axes(ax, 2.8), _series(frame), frame.drop_duplicates("run")
+    for at, (look, mine) in enumerate(series):
+        x = mine["run"] + (at - (len(series) - 1) / 2) * 0.04
+        ax.plot(x, mine["value"], clip_on=False, **look)
+        ax.vlines(x, mine["low"], mine["high"], color=look["color"], alpha=0.4)
+    axis = "runs, in order (UTC)"
+    if "cases_sha256" in runs:
+        hashes = runs.groupby("suite" if "suite" in runs else lambda _: 0)["cases_sha256"].shift()
+        for run in runs.loc[hashes.notna() & (hashes != runs["cases_sha256"]), "run"]:
+            ax.axvline(run - 0.5, color=_SOFT, ls=":")
+            axis = "runs, in order (UTC); a dotted line marks a change in the cases"
+    ticks = runs.iloc[:: -(-len(runs) // 6)]
+    ax.set_xticks(ticks["run"], [f"{pd.Timestamp(time):%d %b\n%H:%M}" for time in ticks["started"]])
+    ax.set(ylim=(0, 1), xlim=(-0.5, len(runs) - 0.5))
+    _label(ax, axis, metric_title(frame["metric"].iloc[0]) if "metric" in frame else "passed")
+    _percent(ax.yaxis)
+    best = frame[frame["run"] == len(runs) - 1].nlargest(1, "value").to_dict("records")[0]
+    return _finish(ax, frame, title, f"In the latest run {_name(best)} is highest, at {formatting.rate(best)}")
+
+
+def _require(frame: pd.DataFrame, chart: str, columns: Sequence[str]) -> None:
+    if not isinstance(frame, pd.DataFrame):
+        raise EvalkitError(f"plot.{chart} takes a DataFrame, such as run.metrics(), not a {type(frame).__name__}.")
+    if missing := [column for column in columns if column not in frame]:
+        raise EvalkitError(
+            f"plot.{chart} needs the columns {', '.join(columns)}. This frame lacks {', '.join(missing)}."
+        )
+
+
+def _nothing(ax: Axes | None) -> Axes:
+    """pyplot does not know this figure, so a notebook does not show it."""
+    return ax or Figure().add_subplot()
+
+
+def _axes(ax: Axes | None, height: float, width: float = _WIDTH) -> Axes:
+    ax = ax or plt.subplots(figsize=(width, height), layout="constrained", facecolor="white")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[:].set_color("#b6bec7")
+    ax.tick_params(labelsize=9, color="#b6bec7")
+    ax.set_axisbelow(True)
+    return ax
+
+
+def _label(ax: Axes, x: str, y: str) -> None:
+    ax.set_xlabel(x, color=_SOFT, **_TEXT)
+    ax.set_ylabel(y, color=_SOFT, **_TEXT)
+    ax.grid(color=_LINE)
+
+
+def _percent(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(lambda value, _: f"{round(value * 100, 1):g}%")
+
+
+def _short(name: object, most: int = 26) -> str:
+    return formatting.clip(formatting.one_line(str(name)), most)
+
+
+def _name(row: Any) -> str:
+    return _short(row.get("candidate", "it"), 40)
+
+
+def _looks(frame: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each candidate in the frame, in its order."""
+    colours = colours_in(frame)
+    looks = {name: {"color": c, "marker": _MARKERS[COLOURS.index(c)], "ms": 5} for name, c in colours.items()}
+    if "candidate" not in frame:
+        return {"": {"color": COLOURS[0], "marker": "o", "ms": 5}}
+    return {name: looks[name] for name in frame["candidate"].astype(str).unique()}
+
+
+def _series(frame: pd.DataFrame) -> list[tuple[dict[str, Any], pd.DataFrame]]:
+    if "candidate" not in frame:
+        return [(_looks(frame)[""], frame)]
+    return [(look, frame[frame["candidate"].astype(str) == name]) for name, look in _looks(frame).items()]
+
+
+def _row_names(frame: pd.DataFrame) -> list[str]:
+    """From the first columns that tell a candidate's rows apart; with one row each, the candidates."""
+    figures = {*_RATE, "difference", "candidate"}
+    words = frame[[c for c in frame if c not in figures and frame[c].map(pd.api.types.is_scalar).all()]]
+    words = words.astype(object).fillna("(none)").astype(str).reset_index(drop=True)
+    candidates = frame["candidate"].astype(str).to_numpy() if "candidate" in frame else np.full(len(frame), "")
+    keys: list[Any] = []
+
+    def distinct(columns: list[Any]) -> int:
+        return len(set(zip(candidates, *(words[column] for column in columns), strict=True)))
+
+    for column in words:
+        if distinct([*keys, column]) > distinct(keys):
+            keys.append(column)
+    if not keys and "candidate" in frame and ("metric" not in words or words["metric"].nunique() == 1):
+        return list(candidates)
+    if not (keys := keys or [column for column in words if column == "metric"] or list(words)[:1]):
+        return [str(name) for name in frame.index]
+    if "metric" in keys:
+        words["metric"] = words["metric"].map(metric_title)
+    for key in keys:
+        if pd.api.types.is_bool_dtype(frame[key]):
+            words[key] = np.where(words[key] == "True", "", "not ") + str(key).replace("_", " ")
+    return [", ".join(row) for row in words[keys].itertuples(index=False)]
+
+
+def _has_series(rows: pd.DataFrame) -> bool:
+    return "candidate" in rows and not (rows["row"] == rows["candidate"]).all()
+
+
+def _intervals(rows: pd.DataFrame, ax: Axes | None, words: Callable[[Any], str]) -> Axes:
+    """The candidates' lines stand together under each row's name, with their figures to the right."""
+    rows = rows.assign(group=pd.factorize(rows["row"])[0]).sort_values("group", kind="stable")
+    rows = rows.assign(y=np.arange(len(rows)) + 0.7 * rows["group"].to_numpy())
+    ax = _axes(ax, 0.95 + 0.175 * (rows["y"].max() + 1) + 0.22 * _has_series(rows))
+    for look, mine in _series(rows):
+        ax.hlines(mine["y"], mine["low"], mine["high"], color=look["color"], lw=2.2, alpha=0.5)
+        ax.plot(mine["value"], mine["y"], ls="", clip_on=False, zorder=3, **look)
+    for row in rows.to_dict("records"):
+        ax.text(1.035, row["y"], words(row), transform=ax.get_yaxis_transform(), va="center", fontsize=8.5)
+    middles = rows.groupby("row", sort=False)["y"].mean()
+    ax.set_yticks(middles, [fill(_short(name, 52), 22) for name in middles.index], linespacing=1, **_TEXT)
+    ax.set_ylim(rows["y"].max() + 0.8, -0.8)
+    ax.tick_params(axis="y", length=0, pad=7)
+    ax.spines["left"].set_visible(False)
+    ax.grid(axis="x", color=_LINE)
+    return ax
+
+
+def _lowest(rows: pd.DataFrame) -> str:
+    """For the first candidate, or else among the candidates."""
+    if "metric" in rows:  # of which less is better
+        rows = rows[rows["metric"] != "false_abstention"]
+    if _has_series(rows):
+        rows = rows[rows["candidate"].isin(rows["candidate"].iloc[:1])]
+    if rows["value"].nunique() < 2:
+        return ""
+    worst, best = (rows.iloc[int(at)] for at in (rows["value"].argmin(), rows["value"].argmax()))
+    if "candidate" in rows and not _has_series(rows):
+        return f"{_name(best)} is highest, at {formatting.percent(best['value'])}"
+    whose = f"{_name(worst)} is lowest on" if "candidate" in rows else "Lowest:"
+    return f"{whose} {_short(worst['row'], 52)}, at {formatting.percent(worst['value'])}"
+
+
+def _finish(ax: Axes, frame: pd.DataFrame, title: str | None, finding: str, legend: bool = True) -> Axes:
+    """The title, and under it the key to the candidates."""
+    looks, lines = _looks(frame), 0
+    if legend and len(looks) > 1:
+        names = [_short(name, 34) for name in looks]
+        columns = len(names) if sum(len(name) + 4 for name in names) <= 64 else 64 // (max(map(len, names)) + 4)
+        lines = -(-len(names) // columns)
+        keys = [Line2D([], [], ls="", **look) for look in looks.values()]
+        options: dict[str, Any] = {"frameon": False, "fontsize": 9, "handletextpad": 0, "columnspacing": 0.8}
+        key = ax.legend(keys, names, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns, borderpad=0, **options)
+        plt.setp(key.get_texts(), parse_math=False, usetex=False)
+    words = fill(formatting.one_line(finding if title is None else title), 64)
+    ax.set_title(words, pad=8 + 14 * lines, **_TEXT | {"fontsize": 10, "fontweight": "bold"})
+    return ax

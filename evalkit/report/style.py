@@ -1,0 +1,173 @@
+"""A frame as a table for people: rates worded as everywhere else, and all text escaped."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from pandas.io.formats.style import Styler
+
+from evalkit import formatting
+from evalkit.report import markup
+from evalkit.report.markup import figure, joined, tag
+from evalkit.report.wording import column_title, metric_title, number
+from evalkit.scoring.reading import output_text
+
+_ID_LISTS = ("ids", "blocking", "examples", "broken")
+_LONG_TEXT = ("ticket", "text", "input", "rationale", "output", "error")
+_SHARES = re.compile(r"(.*_)?(precision|recall|coverage|accuracy|share)|before|after|passed_[ab]")
+
+
+class _Table(Styler):
+    """Brings its own look, and keeps MathJax from reading `$5 and $10` as maths."""
+
+    def to_html(self, buf: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        if buf is not None:
+            return super().to_html(buf, **options)
+        return markup.view(tag("div.scroll", Markup(super().to_html(**options)))).data
+
+    def format(self, *arguments: Any, escape: str | None = "html", **options: Any) -> Any:  # type: ignore[override]
+        """A format of the user's own resets the other columns too, which must stay escaped."""
+        return super().format(*arguments, escape=escape, **options)
+
+
+def style(frame: pd.DataFrame) -> Styler:
+    """A pandas Styler of the frame, in which `count`, `of`, `value`, `low` and `high` read `8/10 · 80% (49–94)`.
+
+    So does any column `x` that has `x_low` and `x_high`. On a page, the ids under `id`, `ids`, `blocking` and
+    `examples` lead to their tickets.
+    """
+    frame = _flat(frame)
+    parts, colours = _parts(frame), markup.colours_in(frame)
+    table = _Table(frame, cell_ids=False).hide(axis="index").set_table_attributes('class="stack"')
+    table.hide([name for name in frame if name not in parts], axis="columns")
+    table.format_index(lambda name: joined(_title(name, parts.get(name, {}))), axis="columns")
+    for column, named in parts.items():
+        cell = partial(_labelled, column, named, colours)
+        if named or column in _ID_LISTS or (column == "count" and "ids" in frame):  # these need the rest of their row
+            for at, row in enumerate(frame.to_dict("records")):
+                table.format(partial(cell, row), subset=(at, column), escape=None)
+        else:
+            table.format(partial(cell, {}), subset=[column], escape=None)
+    return table
+
+
+def tabulate(frame: pd.DataFrame, most: int | None = None, *, hide: tuple[str, ...] = ()) -> Markup | None:
+    """The same table as a part of a view. Rows past `most` fold away."""
+    frame = _flat(frame)
+    parts = {column: named for column, named in _parts(frame).items() if column not in hide}
+    colours = markup.colours_in(frame)
+    rows = [
+        [_cell(column, named, colours, row, row[column]) for column, named in parts.items()]
+        for row in frame.to_dict("records")
+    ]
+    return markup.table([_title(*pair) for pair in parts.items()], rows, most=most) if rows else None
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """An index that says something becomes columns, and each column gets one plain name."""
+    frame = pd.DataFrame(frame) if isinstance(frame, pd.Series) else frame
+    is_counter = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
+    frame = frame.reset_index(drop=is_counter, allow_duplicates=True)
+    names = pd.Series([" ".join(map(str, c)).strip() if isinstance(c, tuple) else str(c) for c in frame], dtype="str")
+    repeats = names.groupby(names).cumcount()
+    return frame.set_axis([name + " " * repeat for name, repeat in zip(names, repeats, strict=True)], axis="columns")
+
+
+def _parts(frame: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """For each column that shows, the columns that are worded with it, by their role."""
+    parts: dict[str, dict[str, str]] = {str(column): {} for column in frame}
+    main = next((column for column in ("value", "difference") if column in frame), None)
+    for column in list(parts):
+        prefix = "" if column == main else f"{column}_"
+        named = {role: prefix + role for role in ("count", "of", "low", "high") if prefix + role in frame}
+        if "low" in named and "high" in named:
+            parts[column] = named if len(named) == 4 else {role: named[role] for role in ("low", "high")}
+    merged = {name for named in parts.values() for name in named.values()}
+    return {column: named for column, named in parts.items() if column not in merged}
+
+
+def _title(column: str, named: Mapping[str, str]) -> str:
+    return "Rate" if column == "value" and "of" in named else column_title(column)
+
+
+def _labelled(column: str, named: Mapping[str, str], colours: Mapping[str, str], row: Any, value: Any) -> str:
+    return str(markup.labelled(_title(column, named), _cell(column, named, colours, row, value)))
+
+
+def _cell(column: str, named: Mapping[str, str], colours: Mapping[str, str], row: Any, value: Any) -> Any:
+    if isinstance(value, list | tuple | set | np.ndarray):
+        items = [str(item) for item in value]
+        if column in _ID_LISTS:
+            return markup.case_links(items, 3, _candidate(row), _about(row))
+        return ", ".join(items)
+    if isinstance(value, dict):
+        return markup.said(output_text(value), "code")
+    if pd.isna(value) is True:
+        return figure("–") if named else None
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if named and all(isinstance(row[name], Real) and pd.notna(row[name]) for name in named.values()):
+        interval = {"value": value, **{role: row[name] for role, name in named.items()}}
+        return _with_interval(column, interval, colours.get(_candidate(row) or "", markup.COLOURS[0]))
+    if column == "id":
+        return markup.case_link(str(value))
+    if isinstance(value, Real):
+        words = figure(_number(column, value))
+        return (
+            markup.cases(words, row["ids"], _candidate(row), _about(row))
+            if column == "count" and "ids" in row
+            else words
+        )
+    return _text(column, value, colours)
+
+
+def _with_interval(column: str, interval: dict[str, Any], colour: str) -> Markup:
+    if "of" in interval:
+        return markup.rate(interval | {"of": int(interval["of"])}, colour)
+    if column == "difference":
+        return figure(f"{formatting.signed(interval['value'])} {formatting.between(interval)}")
+    if _SHARES.fullmatch(column):
+        return markup.rate(interval, colour)
+    value, low, high = (_number(column, interval[part]) for part in ("value", "low", "high"))
+    return figure(f"{value} ({low} to {high})")
+
+
+def _number(column: str, value: Any) -> str:
+    if "usd" in column:
+        return formatting.dollars(value)
+    if "seconds" in column:
+        return formatting.duration(value)
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if _SHARES.fullmatch(column) and 0 <= value <= 1:
+        return formatting.percent(value)
+    # A threshold is copied into a suite, so it is never rounded here.
+    return str(value) if "threshold" in column else number(value)
+
+
+def _text(column: str, value: Any, colours: Mapping[str, str]) -> Any:
+    if isinstance(value, Markup):
+        return value
+    text = f"{value:%Y-%m-%d %H:%M}" if isinstance(value, pd.Timestamp) else str(value)
+    if column == "candidate":
+        return markup.who(text, colours[text])
+    if column == "metric":
+        return metric_title(text)
+    if column in ("result", "verdict", "change") and text.isalpha():
+        return markup.mark(text)
+    return markup.said(text, most=None) if column in _LONG_TEXT or "\n" in text else markup.breakable(text)
+
+
+def _candidate(row: Mapping[str, Any]) -> str | None:
+    return row["candidate"] if isinstance(row.get("candidate"), str) else None
+
+
+def _about(row: Mapping[str, Any]) -> str:
+    """What a row's cases have in common, in the row's own words."""
+    keys = ("gate", "metric", "group", "slice", "label", "expected", "predicted")
+    return ", ".join(f"{key} {row[key]}" for key in keys if isinstance(row.get(key), str))

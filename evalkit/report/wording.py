@@ -1,0 +1,47 @@
+"""Plain words for the names of metrics and columns, in charts and tables alike."""
+
+import re
+
+_METRICS = {
+    "completed": "gave an output (completed)",
+    "shape": "well formed (shape)",
+    "evidence": "true quote (evidence)",
+    "label_match": "right label (label_match)",
+    "abstention": "abstention accuracy",
+    "in_scope": "in-scope accuracy",
+    "false_abstention": "false abstentions",
+}
+_COLUMNS = {
+    "ids": "Tickets",
+    "id": "Case",
+    "k": "k",
+    "f1": "F1",
+    "difference": "Difference, points",
+    "weighted_f1": "F1, weighted by tickets",
+    "macro_f1": "F1, each label alike (macro)",
+    "mcc": "Correlation with the references (MCC)",
+    "kappa": "Agreement beyond chance (kappa)",
+    "q_value": "q-value",
+    "cost_usd": "Fees",
+    "cost_usd_per_1000": "Per 1,000 tickets",
+}
+
+
+def metric_title(name: str) -> str:
+    if tries := re.fullmatch(r"pass([@^])(\d+)", name):
+        sign, k = tries.groups()
+        if k == "1":
+            return f"right in one try ({name})"
+        return f"right at least once in {k} tries ({name})" if sign == "@" else f"right in all {k} tries ({name})"
+    return _METRICS.get(name, name)
+
+
+def column_title(name: str) -> str:
+    return _COLUMNS.get(name) or (name[:1].upper() + name[1:]).replace("_", " ")
+
+
+def number(value: float) -> str:
+    """With the digits that a reader can use: 0.0042, 0.86, 12.3, 1,250."""
+    size = abs(value)
+    text = f"{value:.2g}" if 0 < size < 0.01 else f"{value:,.{2 if size < 10 else 1 if size < 100 else 0}f}"
+    return text.replace("-", "−") if size else "0"
