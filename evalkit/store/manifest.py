@@ -70,6 +70,8 @@ def rules_of(config: Config, check_sha256: dict[str, str]) -> Rules:
     for section in ("output", "never", "judges", "gates"):
         for name, table in getattr(config, section).items():
             rules[f"{section}.{name}"] = _sorted(table.model_dump(exclude_defaults=True))
+    if config.costs:
+        rules["costs"] = _sorted(config.costs.model_dump(exclude_defaults=True))
     return rules | {f"checks.{name}": {"sha256": digest[:16]} for name, digest in check_sha256.items()}
 
 

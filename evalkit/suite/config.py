@@ -32,9 +32,12 @@ def _selection(table: Any) -> Any:
 Where = Annotated[dict[str, list[str]], BeforeValidator(_selection)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Amount = Dollars  # in any unit
 CLEARS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 BARS = (*CLEARS, "max_drop")
 ABSTENTION_METRICS = ("abstention", "in_scope", "false_abstention")
+ANSWER_RATES = ("precision", "coverage")
+AMOUNTS = ("cost_per_ticket", "cost_usd_per_1000", "p95_seconds")
 
 
 class Table(BaseModel):
@@ -108,13 +111,20 @@ class Judge(Table):
     candidate: str
 
 
+class Costs(Table):
+    wrong: Amount
+    handoff: Amount
+    missed: dict[str, Amount] = {}
+
+
 class Gate(Table):
     metric: str
     where: Where = {}
-    at_least: Fraction | None = None
-    above: Fraction | None = None
-    at_most: Fraction | None = None
-    below: Fraction | None = None
+    each: str | None = None
+    at_least: Amount | None = None
+    above: Amount | None = None
+    at_most: Amount | None = None
+    below: Amount | None = None
     max_drop: Fraction | None = None
     confident: bool = False
 
@@ -141,6 +151,7 @@ class Config(Table):
     checks: dict[str, Check] = {}
     judges: dict[str, Judge] = {}
     gates: dict[str, Gate] = {}
+    costs: Costs | None = None
 
     def fields(self, kind: str) -> dict[str, OutputField]:
         return {name: field for name, field in self.output.items() if field.type == kind}
@@ -164,3 +175,11 @@ class Config(Table):
         """All but pass@j and pass^j, which depend on k."""
         abstention = ABSTENTION_METRICS if self.abstain_field else ()
         return ["completed", "passed", *self.check_names, *abstention]
+
+    @property
+    def decision_metrics(self) -> list[str]:
+        """What else a gate may hold. A rule, check or judge of the same name comes first."""
+        return [name for name in (*ANSWER_RATES, *AMOUNTS) if name not in (*self.check_names, *self.judges)]
+
+    def is_amount(self, metric: str) -> bool:
+        return metric in AMOUNTS and metric in self.decision_metrics

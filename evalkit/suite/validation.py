@@ -138,10 +138,16 @@ def _is_web_address(text: str) -> bool:
 
 def _gate_problems(gate: Gate, config: Config) -> Iterator[str]:
     per_case = bool(PASS_J.fullmatch(gate.metric))
-    if not per_case and gate.metric not in (*config.metric_names, *config.judges):
-        k = config.trials
-        known = [*config.metric_names, *config.judges, f"pass@{k}", f"pass^{k}"]
-        yield not_one_of("metric", gate.metric, known)
+    known = [*config.metric_names, *config.judges, *config.decision_metrics]
+    if not per_case and gate.metric not in known:
+        yield not_one_of("metric", gate.metric, [*known, f"pass@{config.trials}", f"pass^{config.trials}"])
+    for kind, bar in gate.bars.items():
+        if bar > 1 and not config.is_amount(gate.metric):
+            yield f"{kind} is {bar:g}, and no rate is above 1. Write 90% as 0.9."
+    if gate.metric == "cost_per_ticket" and config.is_amount(gate.metric) and not config.costs:
+        yield "cost_per_ticket needs prices. Add [costs], with `wrong` and `handoff`."
+    if gate.metric == "cost_usd_per_1000" and config.is_amount(gate.metric) and gate.confident:
+        yield "fees have no interval. Remove `confident`."
     if len(gate.bars) != 1:
         yield f"give exactly one of {', '.join(BARS)}."
     if gate.max_drop is not None and not per_case and gate.metric != "passed":
@@ -159,4 +165,11 @@ def check_never_rules(config: Config) -> None:
                 continue
             allowed = fields[field].allowed
             problems += [place + not_one_of(field, v, allowed) for v in values or [""] if v not in allowed]
-    raise_all(problems)
+    raise_all(problems + [f"suite.toml, [costs]: {problem}" for problem in cost_problems(config)])
+
+
+def cost_problems(config: Config) -> list[str]:
+    """A price for a label that no case can have would never be charged."""
+    labels = dict.fromkeys(label for field in config.fields("label").values() for label in field.allowed)
+    missed = config.costs.missed if config.costs else {}
+    return [not_one_of("the missed label", label, labels) for label in missed if label not in labels]
