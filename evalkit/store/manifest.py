@@ -19,6 +19,8 @@ class Source(msgspec.Struct, omit_defaults=True):
     prompt: str | None = None
     since: int = 0  # its lines before this many came from a version that completed no trial
     warning: str | None = None
+    unidentified: str | None = None  # why no hash can be established; `sha256` is then random, and equals no other
+    sha256_after: str | None = None  # once called, for a function that changes what it holds, such as a cache
 
 
 class JudgeUsed(msgspec.Struct):

@@ -77,12 +77,17 @@ class Candidate(Table):
     files: list[str] = []
     cost: Dollars | None = None
     executor: Literal["thread", "process"] = "thread"
+    batch_size: int | None = Field(default=None, ge=1)
 
     api: Literal["openai", "anthropic"] | None = None
     model: str | None = None
     base_url: str | None = None
     api_key_env: str | None = None
     prompt: str | None = None
+    template: bool = False
+    user: str | None = None
+    examples: str | None = None
+    logprobs: bool = False
     params: dict[str, Any] = {}
     structured: bool = False
     retries: int = Field(default=3, ge=0, le=100)

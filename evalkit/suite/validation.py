@@ -3,7 +3,8 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import product
+from pathlib import Path, PurePath
 from typing import Any, get_args
 
 from pydantic import HttpUrl, ValidationError
@@ -15,9 +16,12 @@ from evalkit.suite.values import fold
 
 PASS_J = re.compile(r"pass([@^])([1-9][0-9]{0,5})")
 _BUILT_IN = ("completed", "passed", "shape", "evidence", "label_match")
-_MODEL_KEYS = "model base_url api_key_env prompt params structured retries requests_per_minute price"
+_MODEL_KEYS = (
+    "model base_url api_key_env prompt template user examples logprobs params structured retries "
+    "requests_per_minute price"
+)
 _KEYS_OF_KIND = {
-    "python": {"files", "cost", "executor", "concurrency"},
+    "python": {"files", "cost", "executor", "batch_size", "concurrency"},
     "api": {"concurrency", *_MODEL_KEYS.split()},
     "recorded": {"cost"},
 }
@@ -25,7 +29,7 @@ _KEYS_OF_KIND = {
 
 def read_config(path: Path) -> Config:
     try:
-        config = checked(tomllib.loads(read_text(path)), path.name)
+        config = checked(_with_combinations(tomllib.loads(read_text(path))), path.name)
     except (ValueError, RecursionError) as error:
         raise EvalkitError(
             f"{path.name} is not valid TOML: {error}. Correct that line; look for a missing or curly "
@@ -33,6 +37,33 @@ def read_config(path: Path) -> Config:
         ) from None
     raise_all([f"{path.name}, {problem}" for problem in _contradictions(config)])
     return config
+
+
+def _with_combinations(table: dict[str, Any]) -> dict[str, Any]:
+    """A candidate with a list of models or prompts becomes NAME/MODEL/PROMPT for each combination."""
+    if not isinstance(table.get("candidates"), dict):
+        return table
+    candidates = {}
+    for name, entry in table["candidates"].items():
+        for full_name, candidate in _combinations(name, entry):
+            if full_name in candidates:
+                raise EvalkitError(f"suite.toml, [candidates.{name}]: {quoted(full_name)} comes twice. Remove one.")
+            candidates[full_name] = candidate
+    return table | {"candidates": candidates}
+
+
+def _combinations(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
+    keys = [key for key in ("model", "prompt") if isinstance(entry, dict) and isinstance(entry.get(key), list)]
+    choices = []
+    for key in keys:
+        values = entry[key]
+        if not values or not all(isinstance(value, str) for value in values):
+            raise EvalkitError(f"suite.toml, [candidates.{name}]: {key} is {quoted(values)}. List names in quotes.")
+        short = [PurePath(value).stem if key == "prompt" else value.rpartition("/")[2] for value in values]
+        choices.append(list(zip(short if len(set(short)) == len(short) else values, values, strict=True)))
+    for chosen in product(*choices):
+        settings = {key: value for key, (_, value) in zip(keys, chosen, strict=True)}
+        yield "/".join([name, *(part for part, _ in chosen)]), entry | settings if keys else entry
 
 
 def checked(table: dict[str, Any], place: str) -> Config:
@@ -122,6 +153,13 @@ def _candidate_problems(candidate: Candidate, config: Config) -> Iterator[str]:
     for key in ("model", "messages", "stream"):
         if candidate.params.get(key):
             yield f"params may not set {key}. Remove it."
+    for key in ("user", "examples"):
+        if candidate.api and getattr(candidate, key) and not candidate.template:
+            yield f"{key} is for a template. Add template = true."
+    if candidate.api == "anthropic" and candidate.logprobs:
+        yield "Anthropic's API gives no log-probabilities. Remove logprobs."
+    elif candidate.logprobs and not config.fields("confidence"):
+        yield 'logprobs needs an output field of type "confidence" to fill. Add one under [output].'
     if candidate.abstain_below is not None and not (config.fields("confidence") and config.abstain_field):
         yield (
             'abstain_below needs an output field of type "confidence" and a label field with `abstain`, '
