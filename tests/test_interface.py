@@ -14,7 +14,7 @@ from evalkit.suite.config import Table
 STORED = Path(__file__).parent / "stored"
 LISTED = set((STORED / "interface.txt").read_text(encoding="utf-8").splitlines())
 # The package's own state, which the manual does not offer.
-INTERNAL = {"Suite": {"config", "has_ids", "path", "empty_selections"}}
+INTERNAL = {"Suite": {"config", "has_ids", "path", "empty_selections", "warnings"}}
 
 
 def arguments(name, member):

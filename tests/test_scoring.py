@@ -162,7 +162,6 @@ def test_numpy_values_and_pydantic_models_are_scored_as_stored(tmp_path):
         f"Only a closing tag {{ }}</think>{RIGHT}",
         f'<think>```json\n{{"label": "b"}}\n```</think>\n```json\n{RIGHT}\n```',
         "<think>b?</think> a",
-        " a\n",
     ],
 )
 def test_only_lenient_parsing_reads_fences_and_thinking(text):

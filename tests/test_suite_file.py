@@ -98,6 +98,15 @@ def test_a_mistake_is_named(load, toml, message):
         load(toml)
 
 
+@pytest.mark.parametrize(
+    "toml", ["columns.input = 5", "output.score.labels = [1, 2]", 'gates.g = { metirc = "passed", at_least = 1 }']
+)
+def test_one_mistake_is_one_message(load, toml):
+    with pytest.raises(EvalkitError) as caught:
+        load(toml)
+    assert len(str(caught.value).splitlines()) == 1
+
+
 def test_mistakes_are_listed_together_without_a_pasted_key(load):
     with pytest.raises(EvalkitError) as caught:
         load("trails = 3\n" + MODEL % 'api_key = "sk-secret"')

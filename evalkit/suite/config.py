@@ -95,6 +95,8 @@ class Candidate(Table):
     price: Price | None = None
 
     recorded: str | None = None
+    columns: dict[str, str] = {}
+    candidate: str | None = None  # whose rows, where the recording has several candidates'
 
     concurrency: int | None = Field(default=None, ge=1, le=1024)
     default: bool = True

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from pydantic import HttpUrl, ValidationError
 
-from evalkit.errors import EvalkitError, not_one_of, quoted, raise_all
+from evalkit.errors import EvalkitError, not_one_of, quoted, raise_all, suggestion
 from evalkit.suite.config import ABSTENTION_METRICS, BARS, Candidate, Config, Gate, OutputField, Table
 from evalkit.suite.tables import read_text
 from evalkit.suite.values import fold
@@ -23,7 +23,7 @@ _MODEL_KEYS = (
 _KEYS_OF_KIND = {
     "python": {"files", "cost", "executor", "batch_size", "concurrency"},
     "api": {"concurrency", *_MODEL_KEYS.split()},
-    "recorded": {"cost"},
+    "recorded": {"cost", "columns", "candidate"},
 }
 
 
@@ -70,7 +70,20 @@ def checked(table: dict[str, Any], place: str) -> Config:
     try:
         return Config.model_validate(table)
     except ValidationError as error:
-        raise EvalkitError("\n".join(f"{place}, {_describe(item)}" for item in error.errors())) from None
+        raise EvalkitError("\n".join(f"{place}, {_describe(item)}" for item in _distinct(error.errors()))) from None
+
+
+def _distinct(errors: list[Any]) -> list[Any]:
+    """One for each mistake: not for each item of a list, each type that was tried, or a key that is misspelt."""
+    unknown = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
+    distinct: dict[tuple[Any, ...], Any] = {}
+    for error in errors:
+        path = error["loc"]
+        slips = [other[-1] for other in unknown if other[:-1] == path[:-1]]
+        if error["type"] != "missing" or not suggestion(path[-1], slips):
+            key = path[:2] if path[0] == "columns" else tuple(part for part in path if isinstance(part, str))
+            distinct.setdefault(key, error)
+    return list(distinct.values())
 
 
 def _describe(error: Any) -> str:
