@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 import evalkit
 from evalkit.suite.shipped import CASES
+from evalkit.workbench.editor import add_regressions, convert_workbook
+from evalkit.workbench.labelling import label_rows
 
 if TYPE_CHECKING:
     from evalkit.results import Run
 
-__all__ = ["practice_run"]
+__all__ = ["add_regressions", "convert_workbook", "label_rows", "practice_run"]
 
 
 def practice_run() -> "Run":

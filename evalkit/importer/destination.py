@@ -1,22 +1,23 @@
 """The suite that an import adds to. Lines that are there stay as they are, byte for byte."""
 
-import json
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, quoted
 from evalkit.formatting import listing
 from evalkit.importer.personal import NAME, redact
-from evalkit.store.files import exact_codec, rewrite, writing
-from evalkit.suite.case import ticket_text
-from evalkit.suite.case_file import case_rows, known_columns, read_cases
+from evalkit.store.rows import JsonFile, TableFile, is_workbook, row_file
+from evalkit.suite.case import Expected, ticket_text
+from evalkit.suite.case_file import Layout, case_rows, find_layout, from_cell, known_columns, read_cases
 from evalkit.suite.config import Config, OutputField
 from evalkit.suite.folder import Suite, resolve
+from evalkit.suite.journal import locked, write_together
 from evalkit.suite.recordings import WAITING, read_recording
-from evalkit.suite.tables import JSON_LINES, TABLES, read_rows, reading
+from evalkit.suite.tables import read_rows, reading
 from evalkit.suite.validation import read_config
 from evalkit.suite.values import as_flag, as_text, fold
 
@@ -45,6 +46,14 @@ _NEW_SUITE = """\
 # where = {{ critical = true }}
 # at_least = 1.0
 """
+
+
+@contextmanager
+def open_destination(into: Path) -> Iterator["Destination"]:
+    """Under the suite's lock, so that an edit waits for the import. A new folder is locked when it is made."""
+    folder = into.parent if into.name == "suite.toml" else into
+    with locked(folder) if folder.is_dir() else nullcontext():
+        yield Destination(into)
 
 
 class Destination:
@@ -149,31 +158,66 @@ class Destination:
             return front | ({"expected": rest} if rest else {}) | row
         return front | {columns.expected or "expected": expected} | row
 
+    def _as_cells(self, case: Record, columns: list[str]) -> Record:
+        """Under the columns that the table has, where it has them."""
+        layout, rest = find_layout(tuple(filter(None, columns)), self.config, is_table=True), dict(case)
+        source, cells = rest.pop("input"), {layout.id or "id": rest.pop("id")}
+        if isinstance(layout.input, str):
+            cells[layout.input] = ticket_text(source)
+        else:
+            cells |= {column: source.get(key) for key, column in layout.input.items()}
+        cells |= reference_cells({}, layout, self.config, {}, rest.pop("expected"))
+        named = layout.optional | layout.meta
+        return cells | {named.get(fold(key), key): value for key, value in rest.items()}
+
     def save(
         self, cases: list[Record], waiting: list[Record], answers: list[Record], labels: dict[str, list[str]]
     ) -> None:
-        """Each file is replaced whole, in an order that lets a second import finish an interrupted one."""
-        rows = [self._as_row(case) for case in cases]
+        """Writes all of it or nothing."""
+        contents = self.contents(cases, waiting, answers, labels)
+        with locked(self.folder):
+            for path, stamp in self._stamps.items():
+                if _stamp(path) != stamp:
+                    raise EvalkitError(f"{path} changed during the import, so nothing was written. Import again.")
+            write_together(self.folder, contents)
+
+    def contents(
+        self, cases: list[Record], waiting: list[Record], answers: list[Record], labels: dict[str, list[str]]
+    ) -> dict[Path, bytes]:
+        """What each file that changes will hold."""
         contents = {}
-        if rows:
-            contents[self.file] = _with_rows(self.file, rows, self.config.encoding)
-            read_cases(Path("the new cases"), enumerate(rows, 1), self._checking_config())
+        if cases:
+            refuse_workbook(self.file, self.folder)
+            file = row_file(self.file, known_columns(self.config), self.config.encoding)
+            rows = [self._as_cells(c, file.columns) if isinstance(file, TableFile) else self._as_row(c) for c in cases]
+            read_cases(Path("the new cases"), enumerate(map(self._as_row, cases), 1), self._checking_config())
+            contents[self.file] = file.extended(rows)
         labelled = {case.id for case in self.cases} | {case["id"] for case in cases}
         done = {number for number, id in self._waiting_lines.items() if id in labelled}
         if waiting or done:
-            contents[self.waiting_file] = _with_rows(self.waiting_file, waiting, without=done)
+            contents[self.waiting_file] = JsonFile(self.waiting_file, "utf-8").extended(waiting, without=done)
         if answers:
-            contents[self.recording] = _with_rows(self.recording, answers)
+            contents[self.recording] = self._with_answers(answers)
         recorded = bool(answers or self.answered)
         if self.is_new or (recorded and PRODUCTION not in self.config.candidates):
             contents[self.toml] = self._toml(labels, recorded=recorded).encode()
-        for path, stamp in self._stamps.items():
-            if _stamp(path) != stamp:
-                raise EvalkitError(f"{path} changed during the import, so nothing was written. Import again.")
-        for path, content in contents.items():
-            with writing(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-            rewrite(path, content)
+        return contents
+
+    def _with_answers(self, answers: list[Record]) -> bytes:
+        own_id = self.config.columns.id or "id"
+        file = row_file(self.recording, {fold(name) for name in ("id", own_id, "output", *self.config.output)})
+        if isinstance(file, JsonFile):
+            return file.extended(answers)
+        columns = {fold(column): column for column in file.columns}
+        columns.setdefault("id", columns.get(fold(own_id), ""))
+        rows = [{"id": answer["id"], **answer.get("output", answer)} for answer in answers]
+        # A new column would change how the rows that are there are read.
+        if missing := [key for row in rows for key in row if not columns.get(fold(key))]:
+            raise EvalkitError(
+                f"{self.recording} has no column {quoted(missing[0])} for {PRODUCTION}'s answer, so nothing was "
+                "changed. Give it that column, or leave the answer out."
+            )
+        return file.extended([{columns[fold(key)]: value for key, value in row.items()} for row in rows])
 
     def _checking_config(self) -> Config:
         config = self.config.model_copy(deep=True)
@@ -203,6 +247,34 @@ class Destination:
         # At the end, where it comes between no comment and its table.
         added = ("\n" if text.endswith("\n") else "\n\n") + tomlkit.dumps({"candidates": {PRODUCTION: production}})
         return text + (added.replace("\n", "\r\n") if "\r\n" in text else added)
+
+
+def reference_cells(row: Record, layout: Layout, config: Config, old: Expected, new: Expected) -> Record:
+    """The cells that turn a row's `old` references into `new`, each under the key and in the form that it had."""
+    cells: Record = {}
+    first = next(iter(config.fields("label")))
+    for field in config.fields("label"):
+        if (reference := new.get(field)) == old.get(field):
+            continue
+        if field in layout.references or not layout.expected:
+            cells[layout.references.get(field, field)] = reference
+        if layout.expected:
+            given = from_cell(cells.get(layout.expected, row.get(layout.expected)))
+            named = given if isinstance(given, dict) else {first: given} if given else {}
+            key = next((key for key in named if fold(key) == fold(field)), field)
+            if key in named or field not in layout.references:
+                named = {name: value for name, value in (named | {key: reference}).items() if value is not None}
+                bare = list(named) == [first] and not isinstance(given, dict)
+                cells[layout.expected] = named[first] if bare else named
+    return cells
+
+
+def refuse_workbook(file: Path, folder: Path) -> None:
+    if is_workbook(file):
+        raise EvalkitError(
+            f"{file.name} is a workbook, which evalkit never rewrites, so nothing was changed. Convert it with the "
+            f"button in evalkit explore, or in Python with evalkit.explore.convert_workbook({str(folder)!r})."
+        )
 
 
 def has_production(config: Config) -> bool:
@@ -240,29 +312,3 @@ def parts_of(value: str | Record) -> set[str]:
 def _stamp(path: Path) -> tuple[int, int] | None:
     with reading(path):
         return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
-
-
-def _with_rows(path: Path, rows: list[Record], encoding: str = "utf-8", without: set[int] | None = None) -> bytes:
-    """A file's new content. `without` are the numbers of lines to drop."""
-    if path.suffix.lower() in TABLES:
-        raise EvalkitError(
-            f"{path} is a spreadsheet, which evalkit never rewrites. Import into a new folder (--into NEW) "
-            "and run that as a suite of its own, or add the rows in your spreadsheet program."
-        )
-    with reading(path):
-        content = path.read_bytes() if path.exists() else b""
-        codec = exact_codec(encoding, content)
-        old = content.decode(codec)
-    if without:
-        numbered = enumerate(re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", old), 1)
-        old = "".join(line for number, line in numbered if number not in without)
-    end = "\r\n" if "\r\n" in old else "\n"
-    lines = [json.dumps(row, ensure_ascii=not codec.startswith("utf")) for row in rows]
-    # Many tools take these for the end of a line.
-    lines = [re.sub("[\x85\u2028\u2029]", lambda match: json.dumps(match[0])[1:-1], line) for line in lines]
-    if path.suffix.lower() in JSON_LINES:
-        return (old + (end if old and old[-1] not in "\r\n" else "") + "".join(line + end for line in lines)).encode(
-            codec
-        )
-    start = old.rstrip().removesuffix("]").rstrip() or "["
-    return f"{start}{'' if start.endswith('[') else ','}{end}{f',{end}'.join(lines)}{end}]{end}".encode(codec)
