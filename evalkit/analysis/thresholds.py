@@ -1,6 +1,6 @@
 """What each value of `abstain_below` would give. A trial has only two fates, so running sums cover every threshold."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Real
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from evalkit import formatting
 from evalkit.errors import EvalkitError, quoted
+from evalkit.scoring.costs import charged, prices_of
 from evalkit.scoring.intervals import Numbers, effective_size, wilson
 from evalkit.suite.config import Config
 
@@ -19,7 +20,7 @@ _COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("answered", "answered_right", "trials"), int),
     "chosen": bool,
     "note": "str",
-    **dict.fromkeys(("coverage_low", "coverage_high", "precision_low", "precision_high"), float),
+    **dict.fromkeys(("coverage_low", "coverage_high", "precision_low", "precision_high", "cost"), float),
 }
 
 
@@ -34,6 +35,20 @@ def with_confidence(trials: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
         return []
     candidates = trials.groupby("candidate", sort=False)
     return [(str(name), own) for name, own in candidates if own["confidence"].notna().any()]
+
+
+def short_numbers(threshold: float) -> Iterator[float]:
+    """Numbers from 0 to 1 beside a threshold, those with fewest digits first, and at last the threshold itself."""
+    for digits in range(2, 16):
+        for step in (0, 1, -1):
+            yield min(max(round(float(threshold) + step / 10**digits, digits), 0.0), 1.0)
+    yield float(threshold)
+
+
+def cost_fates(trials: pd.DataFrame, config: Config) -> tuple[Numbers, Numbers]:
+    """What each trial costs if it is kept, and how much more if it is withheld."""
+    kept = charged(trials, config, trials["passed_if_kept"], trials["completed"] & ~trials["answered_if_kept"])
+    return kept, prices_of(config).handoff - kept
 
 
 def thresholds(
@@ -85,6 +100,10 @@ def _sweep(trials: pd.DataFrame, config: Config, steps: Numbers) -> pd.DataFrame
     right = np.c_[answered * passed, answered]
     precision = _running_rate(case, right, -right, withheld)
     agreement = _running_agreement(trials, config, withheld)
+    cost = np.full(len(steps), np.nan)
+    if config.costs:
+        kept, change = cost_fates(trials, config)
+        cost = np.round(np.cumsum(np.r_[kept.sum(), change])[withheld] / len(trials), 12) + 0.0
     return pd.DataFrame(
         {
             "threshold": steps,
@@ -102,6 +121,7 @@ def _sweep(trials: pd.DataFrame, config: Config, steps: Numbers) -> pd.DataFrame
             "in_scope_accuracy": accuracy(1 - out_of_scope),
             "weighted_f1": agreement["weighted_f1"],
             "mcc": agreement["mcc"],
+            "cost": cost,
         }
     )
 

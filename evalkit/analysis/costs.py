@@ -1,0 +1,61 @@
+"""What a ticket costs on average, and which threshold would make it cheapest."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalkit.analysis.thresholds import cost_fates, short_numbers, with_confidence
+from evalkit.scoring.costs import abstentions, mean_cost, missed_prices, possible_prices, prices_of, trial_costs
+from evalkit.scoring.intervals import Numbers
+from evalkit.suite.config import Config
+
+_FOLDS = 10
+_CHEAPEST = ("cheapest_threshold", "cheapest_value", "cross_validated", "answer_all", "hand_off_all")
+
+
+def costs(trials: pd.DataFrame, config: Config) -> pd.DataFrame:
+    """A row for each candidate: `value`, `low`, `high`, and the parts of `value`: `wrong`, `missed`, `handoff`."""
+    rows = []
+    for name, own in trials.groupby("candidate", sort=False):
+        cost, handed = trial_costs(own, config), abstentions(own)
+        priced = ~np.isnan(missed_prices(own, config))
+        mean = mean_cost(cost.reshape(own["id"].nunique(), -1), possible_prices(config))
+        parts = {"wrong": ~handed & ~priced, "missed": ~handed & priced, "handoff": handed}
+        rows.append(
+            {"candidate": name}
+            | {key: mean[key] for key in ("value", "low", "high")}
+            | {part: (cost * charged).mean() for part, charged in parts.items()}
+        )
+    return pd.DataFrame(rows)
+
+
+def cheapest(trials: pd.DataFrame, config: Config) -> pd.DataFrame:
+    """A row for each candidate with a confidence: its cheapest threshold on these trials, and the costs to beat."""
+    rows = [[name, *_cheapest(own, config)] for name, own in with_confidence(trials)]
+    table = pd.DataFrame(rows, columns=["candidate", *_CHEAPEST])
+    return table.astype({"candidate": "str", **dict.fromkeys(_CHEAPEST, float)})
+
+
+def _cheapest(trials: pd.DataFrame, config: Config) -> list[Any]:
+    case, ids = pd.factorize(trials["id"])
+    fold = np.random.default_rng(0).permutation(len(ids))[case] % _FOLDS
+    order = np.argsort(trials["confidence"].to_numpy())
+    confidence = trials["confidence"].to_numpy()[order]
+    steps = np.unique(np.r_[0, confidence[~np.isnan(confidence)], 1])
+    withheld = np.searchsorted(confidence, steps)
+    kept, change = (cost[order] for cost in cost_fates(trials, config))
+
+    def totals(part: Numbers) -> Numbers:
+        """At each step. Rounded, so that the lowest of equally cheap thresholds wins."""
+        return np.round(np.cumsum(np.r_[kept @ part, change * part])[withheld], 6)
+
+    whole = totals(np.ones(len(trials)))
+    best = int(whole.argmin())
+    options = short_numbers(steps[best])
+    threshold = next(t for t in options if np.searchsorted(confidence, t) == withheld[best])
+    # Each fold pays for the threshold that the others would have chosen.
+    folds = (totals(fold[order] == i) for i in np.unique(fold))
+    unseen = sum(own[(whole - own).argmin()] for own in folds) if len(ids) > 1 else np.nan
+    means = np.array([whole[best], unseen, whole[0]]) / len(trials)
+    return [threshold, *means, prices_of(config).handoff]
