@@ -22,7 +22,7 @@ _FIGURES = ("coverage", "coverage_low", "coverage_high", "precision", "precision
 _COLUMNS: dict[str, Any] = {
     "candidate": "str",
     **dict.fromkeys(("target", "threshold", *_FIGURES), float),
-    **dict.fromkeys(("answered", "answered_right", "trials", "cases", "cases_needed"), "Int64"),
+    **dict.fromkeys(("answered", "answered_right", "trials", "cases", "errors", "cases_needed"), "Int64"),
 }
 
 
@@ -41,9 +41,11 @@ def guarantee(trials: pd.DataFrame, config: Config, precision: float | None = No
     for name, own in with_confidence(trials):
         # A case's trials are not independent, so only its first is evidence.
         first = own.drop_duplicates("id")
-        answers = first[first["answered_if_kept"]]
+        # An error might have been a wrong answer at any confidence, and crashing must not prove anything.
+        answers = first[first["answered_if_kept"] | ~first["completed"]]
         evidence = answers["confidence"].to_numpy(float), answers["passed_if_kept"].to_numpy(bool)
         row: dict[Any, Any] = {"candidate": name, "target": target, "trials": len(own), "cases": len(first)}
+        row["errors"] = (~first["completed"]).sum()
         if (threshold := proven_threshold(*evidence, target)) is None:
             row["cases_needed"] = _cases_needed(*evidence, target, len(first))
         else:
@@ -125,10 +127,9 @@ def guarantee_sentence(row: Mapping[Any, Any]) -> str:
             f"At a confidence of {threshold_text(row['threshold'])} or more it can route {percent(row['coverage'])} "
             f"of tickets, and with {percent(1 - RISK)} confidence at most {wrong} of those go wrong."
         )
-    unproven = (
-        f"On {plural(row['cases'], 'case')}, no threshold can be proven at which at most {wrong} "
-        "of the routed tickets go wrong"
-    )
+    sentence = f"On {plural(row['cases'], 'case')}, no threshold can be proven at which at most {wrong} go wrong."
+    if row["errors"]:
+        sentence += f" That counts {plural(row['errors'], 'error')} as wrong."
     if pd.isna(row["cases_needed"]):
-        return f"{unproven}, and more cases like these are unlikely to change that."
-    return f"{unproven}. About {row['cases_needed']:,} cases could prove one, if the others went just like these."
+        return f"{sentence} More cases like these are unlikely to change that."
+    return f"{sentence} About {row['cases_needed']:,} cases could prove one, if the others went just like these."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -60,10 +61,10 @@ def mean_cost(costs: Numbers, prices: Collection[float], scale: float = 1) -> Me
     """
     trials, below, above = np.full(len(costs), costs.shape[1]), [], []
     for price in prices:
-        share = rate((costs == price).sum(1), trials, scale)
-        # Wilson's lower end is too high after one or two events.
-        below.append(price * min(max(share["value"] - share["low"], share["high"] - share["value"]), share["value"]))
-        above.append(price * (share["high"] - share["value"]))
+        share, low, high = itemgetter("value", "low", "high")(rate((costs == price).sum(1), trials, scale))
+        # Wilson's lower end is too high after one or two events, so it is put at least half the width away.
+        below.append(price * min(max(share - low, (high - low) / 2), share))
+        above.append(price * (high - share))
     total = math.fsum(costs.ravel())
     value = round(total / costs.size, 12)
     low, high = max(value - math.hypot(*below), 0.0), min(value + math.hypot(*above), max(prices))
