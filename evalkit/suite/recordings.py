@@ -1,77 +1,252 @@
 """Reads the outputs that a system gave earlier."""
 
+import filecmp
 import math
+import re
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalkit.errors import EvalkitError, quoted
-from evalkit.formatting import listing
+from evalkit.errors import EvalkitError, not_one_of, quoted
+from evalkit.formatting import listing, plural
 from evalkit.suite import limits
-from evalkit.suite.case_file import from_cell
-from evalkit.suite.config import OutputField
+from evalkit.suite.case_file import find_layout, from_cell, known_columns
+from evalkit.suite.config import Candidate, OutputField
 from evalkit.suite.folder import Suite
-from evalkit.suite.tables import TABLES, find_column, holds_more, read_rows
-from evalkit.suite.values import as_flag, as_text, fold, is_blank
+from evalkit.suite.nested import with_paths
+from evalkit.suite.tables import TABLES, find_column, holds_more, read_rows, reading
+from evalkit.suite.values import as_flag, as_list, as_text, fold, is_blank, label_key, sha256
 
 WAITING = "unlabelled.jsonl"  # beside the cases: imported rows that have no label yet
+# An Attempt's fields, and the other names that their columns go by.
+_USAGE = {
+    "seconds": (),
+    "cost_usd": (),
+    "input_tokens": ("tokens_in", "prompt_tokens"),
+    "output_tokens": ("tokens_out", "completion_tokens"),
+}
+_OWN_COLUMNS = ("id", "trial", "error", "output", "candidate", *_USAGE)
 
 
 class Recorded(NamedTuple):
     output: Any
     error: str | None
+    usage: dict[str, Any]  # keywords for the trial's Attempt: seconds, cost_usd and tokens, where known
+
+
+class Recording(NamedTuple):
+    rows: dict[str, list[Recorded]]  # by id, in the order of their trials
+    sha256: str
+    warnings: list[str]
+
+
+def load_recording(suite: Suite, candidate: Candidate) -> Recording:
+    """The recording of one of the suite's candidates, and what its user should know before trusting a score."""
+    file = _File(suite, candidate)
+    rows = file.read()
+    # Without usage a row is hashed as a pair, which keeps the hashes of stored runs valid.
+    digest = sha256({id: [row if row.usage else row[:2] for row in found] for id, found in rows.items()})
+    return Recording(rows, digest, [*file.doubts(rows), *_row_counts(suite, file.name, rows)])
 
 
 def read_recording(suite: Suite, name: str) -> dict[str, list[Recorded]]:
-    """Each id's rows, in the order of their trials."""
-    path, fields = suite.path(name), suite.config.output
-    if not suite.has_ids:
-        raise EvalkitError(
-            f"{path.name} is matched to cases by id, but {suite.config.cases} has no id column, so sorting "
-            "either file would misalign them. Add an id column."
-        )
-    if holds_more(path, limits.TRIALS_PER_RUN):
-        raise EvalkitError(f"{path.name} is over the limit of {limits.TRIALS_PER_RUN:,} trials. Split it.")
-    is_table = path.suffix.lower() in TABLES
-    id_names = ["id", suite.config.columns.id or "id"]
-    known = {fold(key) for key in (*id_names, "trial", "error", "output", *fields)}
-    layouts: dict[tuple[str, ...], dict[str, str]] = {}
-    rows: dict[str, list[tuple[float, Recorded]]] = defaultdict(list)
-    # A NaN is the recorded system's own failure, and is kept as one.
-    for number, row in read_rows(path, known, allow_nan=True):
-        try:
-            if (columns := tuple(row)) not in layouts:
-                layouts[columns] = _layout(columns, id_names, fields, is_table)
-            cells = {key: row[column] for key, column in layouts[columns].items()}
-            if is_blank(cells["id"]):
-                raise ValueError("the id is blank. Give the id of the case that this row answers.")
-            order = _order(cells.get("trial"))
-        except ValueError as problem:
-            raise EvalkitError(f"{path.name}, row {number}: {problem}") from None
-        rows[as_text(cells["id"]).strip()].append((order, _recorded(cells, fields, is_table)))
-    if not rows:
-        raise EvalkitError(f"{path.name} has no rows. Record the outputs again, or remove its candidate.")
-    return {id: [row for _, row in sorted(found, key=lambda pair: pair[0])] for id, found in rows.items()}
+    """Each id's rows in the file with this name, in the order of their trials."""
+    return _File(suite, Candidate(recorded=name)).read()
 
 
-def waiting_ids(suite: Suite) -> set[str]:
+def _waiting_ids(suite: Suite) -> set[str]:
     path = suite.path(suite.config.cases).with_name(WAITING)
     return {as_text(row.get("id")) for _, row in read_rows(path, ())} if path.exists() else set()
 
 
-def _layout(
-    columns: tuple[str, ...], id_names: list[str], fields: dict[str, OutputField], is_table: bool
-) -> dict[str, str]:
-    layout = {key: c for key in ("trial", "error", "output", *fields) if (c := find_column(columns, key))}
-    id_column = find_column(columns, id_names[0]) or find_column(columns, id_names[1])
-    # A JSON row may hold only an error; a table without labels has a misnamed column.
-    answers = {"output", *(name for name, field in fields.items() if field.type == "label")}
-    if not id_column or not (layout.keys() & answers if is_table else layout.keys() - {"trial"}):
-        raise ValueError(
-            f"the columns are {listing(map(quoted, columns), 25)}. A recording needs id, "
-            f"and either output or the output fields ({listing(fields)})."
+class _File:
+    def __init__(self, suite: Suite, candidate: Candidate) -> None:
+        self.suite, self.candidate, self.fields = suite, candidate, suite.config.output
+        self.owner = next((name for name, listed in suite.config.candidates.items() if listed is candidate), None)
+        self.name = candidate.recorded or ""
+        self.path = suite.path(self.name)
+        self.is_table = self.path.suffix.lower() in TABLES
+        self.table = f"[candidates.{self.owner or 'NAME'}]"
+        self.ignored: dict[str, None] = {}  # columns that nothing reads
+        self.not_numbers: list[str] = []
+        keys = [*self.fields, *_OWN_COLUMNS]
+        for key in candidate.columns.keys() - set(keys):
+            raise EvalkitError(f"suite.toml, {self.table}: under columns, {not_one_of('the key', key, keys)}")
+
+    def read(self) -> dict[str, list[Recorded]]:
+        path, config = self.path, self.suite.config
+        if not self.suite.has_ids:
+            raise EvalkitError(
+                f"{path.name} is matched to cases by id, but {config.cases} has no id column, so sorting "
+                "either file would misalign them. Add an id column."
+            )
+        if holds_more(path, limits.TRIALS_PER_RUN):
+            raise EvalkitError(f"{path.name} is over the limit of {limits.TRIALS_PER_RUN:,} trials. Split it.")
+        by_candidate: dict[str, dict[str, dict[tuple[float, int], Recorded]]] = defaultdict(lambda: defaultdict(dict))
+        for number, row, layout in self._rows():
+            cells = {key: row[column] for key, column in layout.items()}
+            try:
+                if is_blank(cells["id"]):
+                    raise ValueError("the id is blank. Give the id of the case that this row answers.")
+                order = _order(cells.get("trial"))
+            except ValueError as problem:
+                raise EvalkitError(f"{path.name}, row {number}: {problem}") from None
+            whose = "" if "candidate" in self.fields else as_text(cells.get("candidate"))
+            trials = by_candidate[whose][as_text(cells["id"]).strip()]
+            # In a run's trials.jsonl, a trial that was made again replaces its earlier line.
+            place = (order, 0 if _is_trial_line(row) else number)
+            trials[place] = Recorded(*_answer(cells, self.fields, self.is_table), self._usage(number, cells))
+        if not by_candidate:
+            raise EvalkitError(f"{path.name} has no rows. Record the outputs again, or remove its candidate.")
+        return {
+            id: [trials[place] for place in sorted(trials)]
+            for name in self._chosen({name: set(rows) for name, rows in by_candidate.items()})
+            for id, trials in by_candidate[name].items()
+        }
+
+    def _rows(self) -> Iterator[tuple[int, dict[str, Any], dict[str, str]]]:
+        """Each row's number, its cells, and the column of each thing that a recording can hold."""
+        config = self.suite.config
+        named = {fold(name) for name in (*self.candidate.columns.values(), config.columns.id or "id")}
+        known = {*named, *map(fold, ("id", "trial", "error", "output", *self.fields))}
+        is_case_file = _same_content(self.path, self.suite.path(config.cases))
+        nested = {name for name in named | (known_columns(config) if is_case_file else set()) if "." in name}
+        encoding = config.encoding if is_case_file else "utf-8-sig"
+        layouts: dict[tuple[str, ...], dict[str, str]] = {}
+        # A NaN is the recorded system's own failure, and is kept as one.
+        for number, row in read_rows(self.path, known, encoding=encoding, allow_nan=True):
+            if _is_trial_line(row) and row.get("unfinished"):
+                continue
+            row = with_paths(row, nested) if nested else row
+            if (columns := tuple(row)) not in layouts:
+                try:
+                    layouts[columns] = self._layout(columns)
+                    if is_case_file:
+                        self._refuse_references(columns, layouts[columns])
+                except ValueError as problem:
+                    raise EvalkitError(f"{self.path.name}, row {number}: {problem}") from None
+            yield number, row, layouts[columns]
+
+    def _layout(self, columns: tuple[str, ...]) -> dict[str, str]:
+        named = self.candidate.columns
+        free = [column for column in columns if fold(column) not in map(fold, named.values())]
+        layout = {}
+        for key in dict.fromkeys([*_OWN_COLUMNS, *self.fields]):
+            names = [key, self.suite.config.columns.id or "id"] if key == "id" else [key, *_USAGE.get(key, ())]
+            found = [find_column(columns, named[key])] if key in named else (find_column(free, n) for n in names)
+            if column := next(filter(None, found), None):
+                layout[key] = column
+        # A named column of answers comes before one that is only called output.
+        if named.keys() & self.fields and "output" not in (*named, *self.fields):
+            layout.pop("output", None)
+        for key in named.keys() - layout.keys():
+            # A JSON row may hold only an error, or leave out what is optional.
+            needed = key in ("id", "output") or (key in self.fields and self.fields[key].required)
+            if self.is_table or (needed and "error" not in layout):
+                raise ValueError(f"{not_one_of('the column', named[key], columns)} Correct columns under {self.table}.")
+        accounted = {*map(fold, layout.values()), *known_columns(self.suite.config), "attempts", "kind"}
+        self.ignored |= {column: None for column in columns if fold(column) not in accounted}
+        answers = ["output", *self.suite.config.fields("label"), *(() if self.is_table else ("error", *self.fields))]
+        if "id" not in layout or layout.keys().isdisjoint(answers):
+            raise ValueError(
+                f"the columns are {listing(map(quoted, columns), 25)}. A recording needs id, and either output or "
+                f"the output fields ({listing(self.fields)}). {self._remedy(answers[1] if 'id' in layout else 'id')}"
+            )
+        return layout
+
+    def _remedy(self, key: str) -> str:
+        column = next(iter(self.ignored)) if len(self.ignored) == 1 else "COLUMN"
+        return f"Name the right column under {self.table}: columns = {{ {key} = {quoted(column)} }}"
+
+    def _refuse_references(self, columns: tuple[str, ...], layout: dict[str, str]) -> None:
+        cases = find_layout(columns, self.suite.config, is_table=self.is_table)
+        for key, column in layout.items():
+            if column in (cases.expected, *cases.references.values()):
+                others = f" It ignores {listing(map(quoted, self.ignored))}." if self.ignored else ""
+                raise ValueError(
+                    f"the recording would take its answers from {quoted(column)}, which holds the references, so "
+                    f"every one would be right.{others} {self._remedy(key)}"
+                )
+
+    def _usage(self, number: int, cells: dict[str, Any]) -> dict[str, Any]:
+        usage = {}
+        for key in _USAGE:
+            if key in cells and key not in self.fields and not is_blank(cells[key]) and not _is_null(cells[key]):
+                if (amount := _amount(cells[key], whole=key.endswith("tokens"))) is None:
+                    self.not_numbers.append(f"{key} {quoted(cells[key])} in row {number}")
+                else:
+                    usage[key] = amount
+        return usage
+
+    def _chosen(self, ids: dict[str, set[str]]) -> list[str]:
+        """Whose rows to score, of the values in a `candidate` column."""
+        if wanted := self.candidate.candidate:
+            if wanted not in ids:
+                problem = not_one_of("the candidate", wanted, filter(None, ids))
+                raise EvalkitError(f"{self.path.name}: {problem} Correct candidate under {self.table}.")
+            return [wanted]
+        if self.owner in ids:
+            return [self.owner]
+        if sum(map(len, ids.values())) > len(set().union(*ids.values())):
+            raise EvalkitError(
+                f"{self.path.name} holds the answers of several candidates: {listing(ids)}. "
+                f"Choose one under {self.table}: candidate = {quoted(next(iter(ids)))}"
+            )
+        return list(ids)
+
+    def doubts(self, rows: dict[str, list[Recorded]]) -> Iterator[str]:
+        for name in self.suite.config.fields("label") if self.ignored else ():
+            if not self.candidate.columns.keys() & {name, "output"} and _equals_references(self.suite, rows, name):
+                yield (
+                    f"{self.name}: every recorded {name} equals its reference, and nothing reads "
+                    f"{listing(map(quoted, self.ignored))}. These may be the references, not the answers. "
+                    f"{self._remedy(name)}."
+                )
+        if self.not_numbers:
+            yield (
+                f"{self.name}: {plural(len(self.not_numbers), 'value')} of time, cost or tokens cannot be read, "
+                f"and count as unknown, such as {self.not_numbers[0]}. Write plain numbers, like 0.25."
+            )
+
+
+def _same_content(a: Path, b: Path) -> bool:
+    with reading(a):
+        return b.is_file() and a.suffix.lower() == b.suffix.lower() and filecmp.cmp(a, b, shallow=False)
+
+
+def _is_trial_line(row: dict[str, Any]) -> bool:
+    return isinstance(row.get("attempts"), list) and "candidate" in row and "trial" in row
+
+
+def _equals_references(suite: Suite, rows: dict[str, list[Recorded]], name: str) -> bool:
+    compared = False
+    for case in suite.cases:
+        for row in rows.get(case.id, ()) if name in case.expected else ():
+            if row.error is None:
+                output = from_cell(row.output)
+                answer = from_cell(output.get(name)) if isinstance(output, dict) else output
+                if set(map(label_key, as_list(answer))) != set(map(label_key, as_list(case.expected[name]))):
+                    return False
+                compared = True
+    return compared
+
+
+def _row_counts(suite: Suite, name: str, rows: dict[str, list[Recorded]]) -> Iterator[str]:
+    k, ids = suite.config.trials, {case.id for case in suite.cases} | _waiting_ids(suite)
+    surplus = {id: extra for id, found in rows.items() if (extra := len(found) - (k if id in ids else 0)) > 0}
+    if surplus:
+        hidden = {case.id for case in suite.cases if case.held_out}
+        yield (
+            f"{name}: {plural(sum(surplus.values()), 'surplus row')} not used, beyond k = {k} or with no "
+            f"case (ids {listing(id for id in surplus if id not in hidden) or 'held out'})."
         )
-    return layout | {"id": id_column}
+    if (most := max(map(len, rows.values()))) < k:
+        yield (
+            f"{name} has at most {plural(most, 'row')} a case, so at k = {k} the other trials count as errors. "
+            f"To score what it recorded, use -k {most}."
+        )
 
 
 def _order(trial: Any) -> float:
@@ -81,25 +256,31 @@ def _order(trial: Any) -> float:
     raise ValueError(f"trial {quoted(trial)} is not a number. Number each case's rows.")
 
 
+def _amount(cell: Any, *, whole: bool) -> float | None:
+    """None unless it is a number from 0 up. In a count, 1,250 has thousands; elsewhere it is ambiguous."""
+    text = as_text(cell).strip(" $")
+    if re.fullmatch(r"[1-9]\d{0,2}(?:,\d{3})+", text):
+        return int(text.replace(",", "")) if whole and len(text) < 16 else None
+    with suppress(ValueError):
+        if 0 <= (number := float(text.replace(",", "."))) < 2**42 and (number.is_integer() or not whole):
+            return int(number) if whole else number
+    return None
+
+
 def _is_null(cell: Any) -> bool:
     """As databases and pandas write one."""
     return cell != cell or fold(cell) in ("null", "none", "nan", "na", "n/a", "<na>")
 
 
-def _recorded(cells: dict[str, Any], fields: dict[str, OutputField], is_table: bool) -> Recorded:
+def _answer(cells: dict[str, Any], fields: dict[str, OutputField], is_table: bool) -> tuple[Any, str | None]:
+    """The output, or the error."""
     if "error" not in fields and as_flag(error := cells.get("error")) is not False and not _is_null(error):
-        return Recorded(None, as_text(cells["error"]))
+        return None, as_text(cells["error"])
     given = {name: cells[name] for name in fields if name in cells}
     if "output" in cells and "output" not in fields and not (given and is_blank(cells["output"])):
-        return Recorded(cells["output"], None)
-    return Recorded(
-        {
-            name: typed(value, fields[name], is_table)
-            for name, value in given.items()
-            if fields[name].required or not is_blank(value)
-        },
-        None,
-    )
+        return cells["output"], None
+    kept = {name: value for name, value in given.items() if fields[name].required or not is_blank(value)}
+    return {name: typed(value, fields[name], is_table) for name, value in kept.items()}, None
 
 
 def typed(value: Any, field: OutputField, is_table: bool) -> Any:
