@@ -7,6 +7,7 @@ dependencies:
   - python>=3.11,<3.14
   - aiohttp
   - anthropic
+  - anywidget
   - beautifulsoup4
   - filelock
   - ipykernel

@@ -11,7 +11,6 @@ from evalkit.importer import destination
 from evalkit.importer.importing import import_file
 from evalkit.importer.markup import readable
 from evalkit.importer.personal import redact
-from evalkit.store import files
 from evalkit.suite.folder import load_suite
 from evalkit.suite.recordings import read_recording
 
@@ -270,16 +269,16 @@ def test_a_later_export_adds_and_labels_but_never_overwrites(take, into):
 def test_a_second_import_finishes_one_that_was_cut_short(take, into, tmp_path, monkeypatch, files_written):
     take(predicted=["category=Bot"])
     whole = contents(into.rename(tmp_path / "whole"))
-    write = files.write_atomically
+    writes = iter(range(5))
 
-    def fail_later(path, parts, **options):
-        if len(contents(into)) == files_written:
+    def fail_later(file):
+        if next(writes) > files_written:  # the first is the journal
             raise OSError(28, "No space left on device")
-        write(path, parts, **options)
 
     with monkeypatch.context() as patch, pytest.raises(EvalkitError, match="No space"):
-        patch.setattr(files, "write_atomically", fail_later)
+        patch.setattr("os.fsync", fail_later)
         take(predicted=["category=Bot"])
+    assert not contents(into)
     take(predicted=["category=Bot"])
     assert contents(into) == whole
 
@@ -361,12 +360,6 @@ def test_new_cases_take_the_form_of_the_file(take, into, existing, toml, name, c
 @pytest.mark.parametrize(
     ("toml", "name", "cases", "message"),
     [
-        (
-            'cases = "c.csv"',
-            "c.csv",
-            "id,text,category\na,Old,bug\n",
-            "never rewrites. Import into a new folder",
-        ),
         ("", "cases.jsonl", '{"text": "Old", "label": "bug"}', "have no ids"),
         ('candidates.production.python = "a:b"', "cases.jsonl", "", "not a recording"),
     ],

@@ -6,7 +6,7 @@ from pathlib import Path
 from evalkit.errors import EvalkitError, not_one_of, quoted, raise_all
 from evalkit.formatting import plural
 from evalkit.importer.columns import Options
-from evalkit.importer.destination import Destination
+from evalkit.importer.destination import Destination, open_destination
 from evalkit.importer.export import Export
 from evalkit.importer.labels import Labels, is_empty
 from evalkit.importer.plan import Plan
@@ -35,22 +35,24 @@ def import_file(
         raise EvalkitError(f"--sample {sample} would import nothing. Give 1 or more.")
     if hold_out is not None and not 0 <= hold_out <= 1:
         raise EvalkitError(f"--hold-out {hold_out:g} is not a fraction from 0 to 1. Write 20% as 0.2.")
-    suite = Destination(Path(into))
-    if Path(file).resolve() in (path.resolve() for path in (suite.file, suite.waiting_file, suite.recording)):
-        raise EvalkitError(f"{file} is one of the files that the import writes. Rename it, or choose another --into.")
-    options = Options(id, inputs, expected, predicted, keep, names)
-    export = Export(Path(file), options, None if suite.is_new else suite.config)
-    choice = export.choice
-    suite.read(list(choice.expected), [field for field in choice.predicted if field not in choice.expected])
-    if choice.predicted:
-        suite.read_answers()
-    labels = Labels(suite.config.fields("label"), maps, suite.open_fields)
-    _read_references(export, labels)
-    export.merge_repeats()
-    _refuse_other_scale(export, suite)
-    plan = Plan(export, suite, labels, hold_out or 0)
-    plan.place(sample, regression=regression)
-    suite.save(plan.cases, plan.waiting, plan.answers, labels.listed)
+    with open_destination(Path(into)) as suite:
+        if Path(file).resolve() in (path.resolve() for path in (suite.file, suite.waiting_file, suite.recording)):
+            raise EvalkitError(
+                f"{file} is one of the files that the import writes. Rename it, or choose another --into."
+            )
+        options = Options(id, inputs, expected, predicted, keep, names)
+        export = Export(Path(file), options, None if suite.is_new else suite.config)
+        choice = export.choice
+        suite.read(list(choice.expected), [field for field in choice.predicted if field not in choice.expected])
+        if choice.predicted:
+            suite.read_answers()
+        labels = Labels(suite.config.fields("label"), maps, suite.open_fields)
+        _read_references(export, labels)
+        export.merge_repeats()
+        _refuse_other_scale(export, suite)
+        plan = Plan(export, suite, labels, hold_out or 0)
+        plan.place(sample, regression=regression)
+        suite.save(plan.cases, plan.waiting, plan.answers, labels.listed)
     return account(plan)
 
 

@@ -11,6 +11,7 @@ from evalkit.formatting import listing, plural
 from evalkit.suite.case import Case, describe_where, idle_values, selected
 from evalkit.suite.case_file import References, case_rows, read_cases
 from evalkit.suite.config import Config
+from evalkit.suite.journal import finish_write
 from evalkit.suite.validation import check_never_rules, read_config
 from evalkit.suite.values import as_list, fold
 
@@ -81,6 +82,7 @@ def load_suite(folder: PathArg) -> Suite:
     path = Path(folder).resolve()
     if path.name == "suite.toml":
         path = path.parent
+    finish_write(path)
     if not (path / "suite.toml").is_file():
         raise EvalkitError(f"{folder} has no suite.toml. Name a suite's folder, or make one: evalkit init DIR")
     config = read_config(path / "suite.toml")
