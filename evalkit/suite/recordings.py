@@ -56,7 +56,7 @@ def read_recording(suite: Suite, name: str) -> dict[str, list[Recorded]]:
     return _File(suite, Candidate(recorded=name)).read()
 
 
-def _waiting_ids(suite: Suite) -> set[str]:
+def waiting_ids(suite: Suite) -> set[str]:
     path = suite.path(suite.config.cases).with_name(WAITING)
     return {as_text(row.get("id")) for _, row in read_rows(path, ())} if path.exists() else set()
 
@@ -234,7 +234,7 @@ def _equals_references(suite: Suite, rows: dict[str, list[Recorded]], name: str)
 
 
 def _row_counts(suite: Suite, name: str, rows: dict[str, list[Recorded]]) -> Iterator[str]:
-    k, ids = suite.config.trials, {case.id for case in suite.cases} | _waiting_ids(suite)
+    k, ids = suite.config.trials, {case.id for case in suite.cases} | waiting_ids(suite)
     surplus = {id: extra for id, found in rows.items() if (extra := len(found) - (k if id in ids else 0)) > 0}
     if surplus:
         hidden = {case.id for case in suite.cases if case.held_out}
