@@ -4,33 +4,42 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from evalkit.errors import EvalkitError
+from evalkit.store.trial import Result
 from evalkit.version import __version__
 
 if TYPE_CHECKING:
-    from evalkit.analysis.audit import audit
-    from evalkit.commands.running import run
-    from evalkit.comparison import compare
-    from evalkit.results import load_run
-    from evalkit.store.trial import Result
-    from evalkit.suite.folder import load_suite
+    from evalkit import commands as commands
+    from evalkit import explore, plot, show
+    from evalkit.api import Comparison, Run, Suite, audit, compare, evaluate, history, load_run, load_suite, run, style
 
-__all__ = ["EvalkitError", "Result", "__version__", "audit", "compare", "load_run", "load_suite", "run"]
-
-# Imported on first use, so that a worker process or `evalkit --help` starts at once.
-_HOMES = {
-    "Result": "store.trial",
-    "audit": "analysis.audit",
-    "compare": "comparison",
-    "load_run": "results",
-    "load_suite": "suite.folder",
-    "run": "commands.running",
-}
+__all__ = [
+    "Comparison",
+    "EvalkitError",
+    "Result",
+    "Run",
+    "Suite",
+    "__version__",
+    "audit",
+    "compare",
+    "evaluate",
+    "explore",
+    "history",
+    "load_run",
+    "load_suite",
+    "plot",
+    "run",
+    "show",
+    "style",
+]
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'evalkit' has no attribute {name!r}")
-    return getattr(import_module(f"evalkit.{_HOMES[name]}"), name)
+    # Imported on first use, so that a worker process or `evalkit --help` does not wait for pandas.
+    if name in ("commands", "explore", "plot", "show"):
+        return import_module(f"evalkit.{name}")
+    if name in __all__:
+        return getattr(import_module("evalkit.api"), name)
+    raise AttributeError(f"module 'evalkit' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,18 +1,13 @@
-"""The evalkit command: a shortcut to the package and the notebooks. Each job is imported when it is run."""
+"""The evalkit command's flags. `evalkit.commands` is loaded only when one is run, which keeps --help instant."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from evalkit import formatting
-from evalkit.commands import console
-from evalkit.errors import EvalkitError, quoted
-from evalkit.version import __version__
-
-if TYPE_CHECKING:
-    from evalkit.analyse.evaluation import Evaluation
+import evalkit
+from evalkit import console
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -26,23 +21,23 @@ Gate = Annotated[bool, Option("--gate", help="Exit 1 unless every gate passes.")
 Perfect = Annotated[bool, Option("--require-perfect", help="Exit 1 unless every trial passes.")]
 Baseline = Annotated[Path | None, Option(metavar="FILE", help="Compare with this baseline, and feed max_drop gates.")]
 Reveal = Annotated[bool, Option("--reveal", help="Show held-out cases. The report says so.")]
+Notebook = Annotated[Path | None, Option(metavar="FILE", help="Make the report from your own copy of report.ipynb.")]
 
 
 def _version(asked: bool) -> None:
     if asked:
-        typer.echo(__version__)
+        typer.echo(evalkit.__version__)
         raise typer.Exit
 
 
 @app.callback()
-def evalkit(
+def about(
     version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
     """Says whether a ticket classifier or LLM agent is fit to ship, and why not."""
 
 
 @app.command()
-@console.only_results_on_stdout()
 def run(
     suite: SuiteFolder,
     candidate: Annotated[
@@ -65,28 +60,15 @@ def run(
     require_perfect: Perfect = False,
     baseline: Baseline = None,
     reveal: Reveal = False,
+    notebook: Notebook = None,
 ) -> None:
     """Call each candidate on each case, score the outputs and write the report."""
-    from evalkit.commands import planning, running
-    from evalkit.commands.concluding import Ending
-    from evalkit.results import inside
-
-    selection: dict[str, list[str]] = {}
-    for pair in where or []:
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise EvalkitError(f"--where {quoted(pair)} is not KEY=VALUE. Write it like --where group=billing.")
-        selection.setdefault(key, []).append(value)
-    loaded, ending = planning.as_suite(suite), Ending(json, no_report, no_tickets, gate, require_perfect)
-    if gate:
-        names = _open(out).candidates if out and (resume or retry_errors) else planning.choose(loaded.config, candidate)
-        ending.refuse_empty_gate(loaded.config, names)
-    running.FLAGS.set(ending.flags)
-    done = running.run(
-        loaded,
+    evalkit.commands.run(
+        suite,
+        evalkit.commands.Ending(json, no_report, no_tickets, gate, require_perfect, notebook),
+        where or [],
         candidates=candidate,
         trials=trials,
-        where=selection,
         limit=limit,
         note=note,
         timeout=timeout,
@@ -98,11 +80,9 @@ def run(
         baseline=baseline,
         reveal=reveal,
     )
-    ending.conclude(inside(done))
 
 
 @app.command()
-@console.only_results_on_stdout()
 def score(
     run: RunFolder,
     suite: Annotated[Path | None, Option(metavar="DIR", help="Default: the suite that the run came from.")] = None,
@@ -114,30 +94,20 @@ def score(
     require_perfect: Perfect = False,
     baseline: Baseline = None,
     reveal: Reveal = False,
+    notebook: Notebook = None,
 ) -> None:
     """Score a run's outputs by today's references and rules, without a call, into a new folder."""
-    from evalkit.commands.concluding import Ending
-    from evalkit.commands.rescoring import current_suite, rescore
-
-    old, ending = _open(run, reveal), Ending(json, no_report, no_tickets, gate, require_perfect)
-    if gate:
-        ending.refuse_empty_gate(current_suite(old, suite).config, old.candidates)
-    new = rescore(old, suite, out=out, baseline=baseline)
-    del old  # a large run's report needs the memory
-    ending.conclude(new)
+    ending = evalkit.commands.Ending(json, no_report, no_tickets, gate, require_perfect, notebook)
+    evalkit.commands.score(run, suite, ending, reveal, out=out, baseline=baseline)
 
 
 @app.command()
-@console.only_results_on_stdout()
-def report(run: RunFolder, reveal: Reveal = False, no_tickets: NoTickets = False) -> None:
+def report(run: RunFolder, reveal: Reveal = False, no_tickets: NoTickets = False, notebook: Notebook = None) -> None:
     """Write a run's report, summaries and tables again."""
-    from evalkit.commands.concluding import Ending
-
-    Ending(no_tickets=no_tickets).conclude(_open(run, reveal))
+    evalkit.commands.report(run, evalkit.commands.Ending(no_tickets=no_tickets, notebook=notebook), reveal)
 
 
 @app.command()
-@console.only_results_on_stdout()
 def compare(
     a: Annotated[Path, Argument(help="A run's folder or a baseline file.")],
     b: Annotated[Path | None, Argument(help="Another. Left out, both candidates are A's.")] = None,
@@ -151,53 +121,25 @@ def compare(
     reveal: Reveal = False,
 ) -> None:
     """Say whether B is better than A, on the cases that they share."""
-    from evalkit import comparison
-    from evalkit.commands.concluding import shown
-    from evalkit.store.files import as_json
-
-    found = comparison.compare(a, b, candidate_a=candidate_a, candidate_b=candidate_b, margin=margin, reveal=reveal)
-    tell = formatting.say if json else console.emit
-    tell(repr(found))
-    if json:
-        console.emit(as_json(found.summary()))
-    if not no_report:
-        tell(f"Report: {shown(found.report(out, tickets=not no_tickets))}")
+    ending = evalkit.commands.Ending(json, no_report, no_tickets)
+    evalkit.commands.compare(
+        a, b, out, ending, candidate_a=candidate_a, candidate_b=candidate_b, margin=margin, reveal=reveal
+    )
 
 
 @app.command()
-@console.only_results_on_stdout()
 def baseline(
     run: RunFolder,
     candidate: Annotated[str | None, Option("-c", "--candidate", metavar="NAME", help="Whose results.")] = None,
 ) -> None:
     """Print the small file to commit as baseline.json."""
-    from evalkit.analyse.contest import the_candidate
-    from evalkit.store.baseline import baseline_text
-
-    opened = _open(run)
-    if opened.partial:
-        raise EvalkitError(f"{run} cannot be a baseline: {opened.partial}. Run the whole suite.")
-    name = the_candidate(opened, candidate, "-c")
-    completed, remedy = opened.scores[name].completed, "Once the cause is gone, call them again with --retry-errors."
-    if not completed.any():
-        raise EvalkitError(f"{run} cannot be a baseline: no trial completed, so nothing could fall below it. {remedy}")
-    if errors := int((~completed).sum()):
-        formatting.say(
-            f"{formatting.plural(errors, 'trial')} ended in an error, which lowers the bar for later runs. {remedy}"
-        )
-    console.emit(baseline_text(opened.as_baseline(name)))
+    evalkit.commands.baseline(run, candidate)
 
 
 @app.command()
-@console.only_results_on_stdout()
 def audit(suite: SuiteFolder, json: Json = False, reveal: Reveal = False) -> None:
     """Check the evaluation itself: thin labels, duplicates, leaks and gates that cannot be met."""
-    from evalkit.analysis.audit import audit
-    from evalkit.store.files import as_json
-
-    findings = audit(suite, reveal=reveal).to_dict("records")
-    lines = [formatting.one_line(f"{finding['level']}: {finding['message']}") for finding in findings]
-    console.emit(as_json(findings) if json else "\n".join(lines) or "Nothing found.")
+    evalkit.commands.audit(suite, json, reveal)
 
 
 @app.command()
@@ -209,14 +151,11 @@ def explore(
     allow_root: Annotated[bool, Option("--allow-root", help="Let JupyterLab run as root, as in a container.")] = False,
 ) -> None:
     """Open the explore notebook in JupyterLab, to read a run's tickets and correct its cases."""
-    from evalkit.workbench.launch import explore
-
-    options = ["--no-browser"] * no_browser + ["--allow-root"] * allow_root + [f"--port={port}"] * (port is not None)
-    explore(run, reveal, options)
+    switches = [flag for flag, given in (("--no-browser", no_browser), ("--allow-root", allow_root)) if given]
+    evalkit.commands.explore(run, reveal, switches if port is None else [*switches, f"--port={port}"])
 
 
 @app.command("import")
-@console.only_results_on_stdout()
 def import_(
     file: Annotated[Path, Argument(help="A CSV, TSV, xlsx or JSON Lines export.")],
     into: Annotated[Path, Option(metavar="SUITE", help="The suite's folder. It is made if need be.")],
@@ -232,39 +171,25 @@ def import_(
     regression: Annotated[bool, Option("--regression", help="Give the cases reg- ids.")] = False,
 ) -> None:
     """Turn a helpdesk export into cases, with personal data replaced."""
-    from evalkit.importer.importing import import_file
-
-    lists = {
-        "inputs": input,
-        "expected": expected,
-        "predicted": predicted,
-        "maps": map,
-        "keep": keep,
-        "names": names,
-    }
+    lists = {"inputs": input, "expected": expected, "predicted": predicted, "maps": map, "keep": keep, "names": names}
     given = {option: values or [] for option, values in lists.items()}
-    said = import_file(file, into=into, id=id, sample=sample, hold_out=hold_out, regression=regression, **given)
-    console.emit(formatting.printable("\n".join(said)))
+    evalkit.commands.import_export(
+        file, into=into, id=id, sample=sample, hold_out=hold_out, regression=regression, **given
+    )
 
 
 @app.command()
-@console.only_results_on_stdout()
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="The new suite's folder.")]) -> None:
     """Make a commented suite to edit, with the notebooks."""
-    import shlex
-
-    from evalkit.commands.starting import init
-
-    init(folder)
-    console.emit(formatting.printable(f"Made {folder}. Next: evalkit run {shlex.quote(str(folder))}"))
-
-
-def _open(folder: Path, reveal: bool = False) -> "Evaluation":
-    from evalkit.analyse.evaluation import Evaluation
-    from evalkit.store.folder import Stored
-
-    return Evaluation(Stored(folder), reveal=reveal)
+    evalkit.commands.init(folder)
 
 
 def main() -> None:
-    console.execute(lambda: app(prog_name="evalkit"))
+    group: Any = typer.main.get_command(app)
+    flags = {
+        option.name: option.opts[0]
+        for command in group.commands.values()
+        for option in command.params
+        if option.opts[0][0] == "-"
+    }
+    console.execute(lambda: group(prog_name="evalkit"), flags | {"candidates": "-c"})

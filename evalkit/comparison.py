@@ -1,118 +1,181 @@
 """Is B better than A? A paired comparison of two candidates on the same cases."""
 
-from __future__ import annotations
-
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from evalkit import formatting
-from evalkit.analyse.contest import Contest, Side
-from evalkit.analyse.evaluation import Evaluation
-from evalkit.errors import EvalkitError
-from evalkit.gates.pairing import MARGIN
-from evalkit.results import Run, inside
+import pandas as pd
+
+from evalkit.analysis.differences import moves, pair_baselines, pair_trials, with_rates
+from evalkit.errors import EvalkitError, not_one_of
+from evalkit.formatting import listing, one_line
+from evalkit.results import Results
+from evalkit.scoring.changes import baseline_differences
+from evalkit.scoring.held_out import shown_rows
+from evalkit.scoring.intervals import RATE_KEYS
+from evalkit.scoring.metrics import by_candidate, groups_and_flags, metric_names
+from evalkit.scoring.trials import own_copy
 from evalkit.store.baseline import Baseline, read_baseline
-from evalkit.store.folder import Stored
 from evalkit.suite.folder import PathArg
+from evalkit.summary import sentences
+from evalkit.summary.entries import Summary, baseline_entry
 
-if TYPE_CHECKING:
-    import pandas as pd
+_OPPOSITE = {"better": "worse", "worse": "better"}
 
 
-class Comparison:
-    """B against A, on the cases that they share."""
+class Differences:
+    """B against A, on the cases that they share. Each side is a run's candidate or a baseline file."""
 
-    def __init__(self, contest: Contest) -> None:
-        self._contest = contest
+    def __init__(
+        self,
+        a: Results | PathArg,
+        b: Results | PathArg | None,
+        candidate_a: str | None,
+        candidate_b: str | None,
+        margin: float,
+        reveal: bool,
+    ) -> None:
+        if not 0 <= margin < 1:
+            raise EvalkitError(f"The margin is {margin:g}. Give a fraction: 0.02 for 2 points.")
+        first = _opened(a)
+        second = first if b is None else _opened(b)
+        if b is None:
+            candidate_a, candidate_b = _two_of(_candidates(first), candidate_a, candidate_b)
+        else:
+            candidate_a, candidate_b = _one_of_each(_candidates(first), _candidates(second), candidate_a, candidate_b)
+        self.a, self.b = _side(first, candidate_a, "candidate_a"), _side(second, candidate_b, "candidate_b")
+        self.runs = [source if isinstance(source, Results) else None for source in (first, second)]
+        self.paths = [str(s.folder if isinstance(s, Results) else Path(s).resolve()) for s in (a, b or a)]
+        self.margin, self.reveal = margin, reveal or all(run and run.reveal for run in self.runs)
+        self.hidden = set() if self.reveal else {*self.a.held_out, *self.b.held_out}
+        self.titles = [
+            side.candidate if run else f"the baseline ({side.candidate})"
+            for side, run in zip((self.a, self.b), self.runs, strict=True)
+        ]
+        if self.titles[0] == self.titles[1]:
+            self.titles = [f"{self.titles[0]} (A)", f"{self.titles[1]} (B)"]
+        self.pairs = pair_baselines(self.a, self.b)
+        if self.pairs.empty:
+            changed = baseline_differences(self.a, self.b).changed
+            why = "every shared id has another input or reference" if changed else "no id is in both"
+            raise EvalkitError(f"A and B have no case in common: {why}. Run both on the same cases.")
 
-    def summary(self) -> dict[str, Any]:
+    @cached_property
+    def all_trials(self) -> dict[str, pd.DataFrame]:
+        """Under "a" and "b", where that side is a run. With the held-out cases, so for rates only."""
+        sides = zip("ab", (self.a, self.b), self.runs, strict=True)
+        return {key: by_candidate(run.all_trials)[side.candidate] for key, side, run in sides if run}
+
+    def summary(self) -> Summary:
         """What `evalkit compare --json` prints."""
-        return deepcopy(self._contest.summary)
+        return deepcopy(self._summary)
+
+    @cached_property
+    def _summary(self) -> Summary:
+        found = baseline_entry(self.a, self.b, self.hidden, self.margin)
+        return found | {"passed": with_rates(self.pairs, self.margin), "revealed": self.reveal}
 
     def changes(self) -> pd.DataFrame:
-        """A row for each case whose result moved: broken ones first, critical ones on top."""
-        import pandas as pd
+        """A row for each case whose result moved: broken ones first, critical ones on top.
 
-        columns = [
-            "id",
-            "change",
-            "critical",
-            "group",
-            "passed_a",
-            "passed_b",
-            "ticket",
-            "outputs_a",
-            "outputs_b",
-        ]
-        return pd.DataFrame(self._contest.moved(), columns=columns)
+        The columns are `id`, `change`, `critical`, `group`, `ticket`, each side's share of passes (`passed_a`,
+        `passed_b`), and each side's outputs or errors (`outputs_a`, `outputs_b`).
+        """
+        pairs = shown_rows(self.pairs.assign(change=moves(self.pairs)), self.hidden).query("change != ''")
+        table = pairs[["id", "change", "critical", "group"]].assign(
+            critical=pairs["critical"] | pairs["id"].isin([id for id, case in self.a.cases.items() if case.critical]),
+            passed_a=pairs["count_a"] / pairs["of_a"],
+            passed_b=pairs["count_b"] / pairs["of_b"],
+            ticket=None,
+        )
+        for side in "ab":
+            outputs: dict[str, list[object]] = {id: [] for id in table["id"]}
+            if side in self.all_trials:
+                trials = self.all_trials[side][self.all_trials[side]["id"].isin(outputs)]
+                for id, completed, output, error in trials[["id", "completed", "output", "error"]].to_numpy():
+                    outputs[id].append(output if completed else error)
+                table["ticket"] = table["id"].map(trials.drop_duplicates("id").set_index("id")["ticket"])
+            table[f"outputs_{side}"] = pd.Series(list(outputs.values()), table.index, dtype=object)
+        order = table.assign(
+            change=table["change"].map({"broken": 0, "shifted": 1, "fixed": 2}),
+            gap=table["passed_b"] - table["passed_a"],
+        ).sort_values(["change", "critical", "gap"], ascending=[True, False, True])
+        return own_copy(table.loc[order.index].reset_index(drop=True))
 
-    def report(self, out: PathArg | None = None, *, tickets: bool = True) -> Path:
-        """Write compare.html into the folder `out`, and return its path."""
-        from evalkit.report.reporting import write_comparison
+    def differences(self) -> pd.DataFrame:
+        """A row for each metric, and for `passed` in each group and flag: B's `difference` from A, `low` to `high`.
 
-        return write_comparison(self._contest, out, tickets=tickets)
+        `kind` is "metric" or "slice", and `name` says which. `verdict` is better, worse, equivalent or inconclusive.
+        Each side has its rate, as `count_a` to `high_a`, over all requested trials of the shared `cases`.
+        """
+        found = {("metric", "passed"): self.pairs}
+        if len(self.all_trials) == 2:
+            a, b = (trials[trials["id"].isin(self.pairs["id"])] for trials in self.all_trials.values())
+            found = {("metric", name): pair_trials(a, b, name) for name in metric_names(b) if name in metric_names(a)}
+        found |= {("slice", name): self.pairs.iloc[cases] for name, cases in groups_and_flags(self.pairs).items()}
+        rows = []
+        for (kind, name), pairs in found.items():
+            if len(pairs):
+                row = with_rates(pairs, self.margin)
+                if name == "false_abstention":  # the one metric of which less is better
+                    row["verdict"] = _OPPOSITE.get(row["verdict"], row["verdict"])
+                gap = {key: row[key] for key in ("cases", "difference", "low", "high", "verdict")}
+                rates = {f"{key}_{side}": row[side][key] for side in "ab" for key in RATE_KEYS}
+                rows.append({"kind": kind, "name": name, **gap, **rates})
+        return pd.DataFrame(rows)
 
     def __repr__(self) -> str:
-        from evalkit.summary.sentences import comparison
-
-        contest = self._contest
-        lines = [f"{contest.b.title} against {contest.a.title}: {comparison(contest.summary)}."]
-        lines += [f"The two were not tested alike: {change}." for change in contest.summary["changes"]]
-        for option, side in (("-a", contest.a), ("-b", contest.b)):
-            rest = [n for n in side.run.candidates if n not in (contest.a.name, contest.b.name)] if side.run else []
-            lines += [f"Not compared: {formatting.listing(rest)}. Choose with {option}."] * bool(
-                rest and contest.a.run is not contest.b.run
-            )
-        return "\n".join(map(formatting.one_line, lines))
-
-    def _repr_html_(self) -> str:
-        from evalkit.report.comparing import answer
-
-        return answer(self).data
+        lines = [f"{self.titles[1]} against {self.titles[0]}: {sentences.comparison(self._summary)}."]
+        lines += [f"The two were not tested alike: {change}." for change in self._summary["changes"]]
+        for option, run in zip(("-a", "-b"), self.runs, strict=True):
+            rest = [
+                name for name in (run.candidates if run else ()) if name not in (self.a.candidate, self.b.candidate)
+            ]
+            if rest and self.runs[0] is not self.runs[1]:
+                lines.append(f"Not compared: {listing(rest)}. Choose with {option}.")
+        return "\n".join(map(one_line, lines))
 
 
-def contest_of(comparison: Comparison) -> Contest:
-    """For this package's own views. Not part of the public interface."""
-    return comparison._contest
+def the_candidate(run: Results, name: str | None, option: str) -> str:
+    """The one named, or else the only one that decides."""
+    names = run.named(name) if name or len(run.gated) != 1 else run.gated
+    if len(names) > 1:
+        raise EvalkitError(f"{run.folder} has the candidates {listing(names)}. Name one with `{option}=`.")
+    return names[0]
 
 
-def compare(
-    a: Run | PathArg,
-    b: Run | PathArg | None = None,
-    *,
-    candidate_a: str | None = None,
-    candidate_b: str | None = None,
-    margin: float = MARGIN,
-    reveal: bool = False,
-) -> Comparison:
-    """Each of `a` and `b` is a run, its folder or a baseline file. Without `b`, both candidates are `a`'s."""
-    if not 0 <= margin < 1:
-        raise EvalkitError(f"The margin is {margin:g}. Give a fraction: 0.02 for 2 points.")
-    first = _opened(a)
-    second = first if b is None else _opened(b)
-    names_a, names_b = (s.candidates if isinstance(s, Evaluation) else [s.candidate] for s in (first, second))
-    if b is None:
-        others = [name for name in names_a if name not in (candidate_a, candidate_b)]
-        if len(others) != [candidate_a, candidate_b].count(None) and None in (candidate_a, candidate_b):
-            raise EvalkitError(
-                f"That run has {formatting.listing(names_a)}. Name two with -a and -b, or give a second run."
-            )
-        candidate_a, candidate_b = candidate_a or others[0], candidate_b or others[-1]
-    else:
-        # One name is enough where the other side has that candidate too.
-        shared = candidate_a or candidate_b or next((n[0] for n in (names_a, names_b) if len(n) == 1), None)
-        candidate_a = candidate_a or (shared if shared in names_a else None)
-        candidate_b = candidate_b or (shared if shared in names_b else None)
-    sides = Side.of(first, candidate_a, "-a"), Side.of(second, candidate_b, "-b")
-    revealed = reveal or all(isinstance(source, Run) and inside(source).reveal for source in (a, b or a))
-    paths = [str(s.folder if isinstance(s, Run) else Path(s).resolve()) for s in (a, b or a)]
-    return Comparison(Contest(*sides, paths, margin, revealed))
-
-
-def _opened(source: Run | PathArg) -> Evaluation | Baseline:
-    if isinstance(source, Run):
-        return inside(source)
+def _opened(source: Results | PathArg) -> Results | Baseline:
+    if isinstance(source, Results):
+        return source
     if not Path(source).exists():
         raise EvalkitError(f"{source} does not exist. Name a run's folder or a baseline file.")
-    return read_baseline(Path(source)) if Path(source).is_file() else Evaluation(Stored(source))
+    return read_baseline(Path(source)) if Path(source).is_file() else Results(source)
+
+
+def _candidates(source: Results | Baseline) -> list[str]:
+    return source.candidates if isinstance(source, Results) else [source.candidate]
+
+
+def _two_of(names: list[str], a: str | None, b: str | None) -> tuple[str, str]:
+    others = [name for name in names if name not in (a, b)]
+    if None in (a, b) and len(others) != [a, b].count(None):
+        raise EvalkitError(
+            f"That run has {listing(names)}. Name two with `candidate_a=` and `candidate_b=`, or give a second run."
+        )
+    return a or others[0], b or others[-1]
+
+
+def _one_of_each(first: list[str], second: list[str], a: str | None, b: str | None) -> tuple[str | None, str | None]:
+    """One name is enough where the other side has that candidate too."""
+    shared = a or b or next((names[0] for names in (first, second) if len(names) == 1), None)
+    return a or (shared if shared in first else None), b or (shared if shared in second else None)
+
+
+def _side(source: Results | Baseline, name: str | None, option: str) -> Baseline:
+    if isinstance(source, Baseline):
+        if name not in (None, source.candidate):
+            raise EvalkitError(not_one_of(f"The baseline's candidate (`{option}=`)", name or "", [source.candidate]))
+        return source
+    if not source.complete:
+        raise EvalkitError(f"{source.folder} is incomplete, so it would lose unfairly. Finish it with `resume=True`.")
+    return source.as_baseline(the_candidate(source, name, option))

@@ -1,7 +1,8 @@
 """The one exception that users meet, and the parts of its messages."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 from evalkit.formatting import clip, listing
@@ -13,6 +14,16 @@ class EvalkitError(Exception):
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of the stack, which would bury the remedy.
         return [f"EvalkitError: {self}"]
+
+
+def with_flags(message: str, flags: Mapping[str, str]) -> str:
+    """Messages name Python's arguments, as `out=` or `resume=True`. This words one for the command line."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        return f"{flags[name]} {value.removesuffix('True')}".strip() if name in flags else match[0]
+
+    return re.sub(r"`(\w+)=([^`]*)`", flag, message)
 
 
 def quoted(value: object) -> str:

@@ -1,8 +1,11 @@
 """Every number and list is worded here, so that the terminal, the report and the gates agree."""
 
 import re
+import shlex
+import subprocess
 import sys
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 # Control and direction characters could redraw a terminal or disguise a line.
@@ -30,9 +33,20 @@ def listing(items: Iterable[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def named(ids: list[str], held_out: int) -> str:
-    """Held-out cases are counted, not named."""
-    return " and ".join(filter(None, [listing(ids), f"{held_out:,} held out" if held_out else ""]))
+def command_line(words: Iterable[object]) -> str:
+    """Quoted for this system's shell: cmd.exe does not read single quotes."""
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return printable(join(list(map(str, words))))
+
+
+def shown_path(path: Path) -> str:
+    path = path.resolve()
+    return printable(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+
+
+def named(ids: list[str], held_out: int, most: int = 8) -> str:
+    """a, b and 3 held out"""
+    return " and ".join(filter(None, [listing(ids, most), f"{held_out:,} held out" if held_out else ""]))
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,165 +1,373 @@
-"""A run as users meet it."""
+"""A run's results: its trial frame, and the frames and the summary that follow from it."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from evalkit.analyse.evaluation import Evaluation
-from evalkit.store.folder import Stored
-from evalkit.suite.folder import PathArg, Suite
+import numpy as np
+import pandas as pd
 
-if TYPE_CHECKING:
-    import pandas as pd
+from evalkit.analysis import labels as label_analysis
+from evalkit.analysis.differences import pair_trials
+from evalkit.analysis.failures import bad_outputs, commonest_faults, worst_first
+from evalkit.analysis.slices import weak_slices
+from evalkit.analysis.suspects import suspect_labels
+from evalkit.analysis.thresholds import thresholds
+from evalkit.analysis.usage import usage
+from evalkit.errors import EvalkitError, not_one_of
+from evalkit.formatting import plural, say
+from evalkit.scoring.gates import gates, worst
+from evalkit.scoring.held_out import hidden_ids, shown_ids, shown_rows, worded
+from evalkit.scoring.intervals import RATE_KEYS, no_rate, rate
+from evalkit.scoring.judges import calibration_of, distrust
+from evalkit.scoring.metrics import (
+    by_candidate,
+    case_column,
+    cases_of,
+    corrected_rate,
+    groups_and_flags,
+    metrics,
+    metrics_by,
+    per_case,
+    tally,
+)
+from evalkit.scoring.trials import TrialLog, own_copy
+from evalkit.store.baseline import Baseline, BaselineCase
+from evalkit.store.calibration import Calibration, JudgeCalibration, verdict_field
+from evalkit.store.files import FORMAT, write_atomically, write_json
+from evalkit.store.folder import read_manifest, read_run_cases, suite_folder
+from evalkit.store.manifest import calibration_rules_sha256, implementation_sha256
+from evalkit.suite.case import FLAGS, Case, selected
+from evalkit.suite.folder import PathArg
+from evalkit.suite.validation import checked
+from evalkit.suite.values import as_list, sha256
+from evalkit.summary import ci, entries, terminal
+from evalkit.summary.entries import Summary
 
-    from evalkit.workbench.edits import Answer, Editor
-    from evalkit.workbench.effect import Edit
-    from evalkit.workbench.workbench import Workbench
 
+class Results:
+    """All that follows from a run's folder. Opening it runs no user code, and each frame is worked out once."""
 
-class Run:
-    """One execution of a suite. All that it shows is derived from its folder."""
+    def __init__(
+        self, folder: PathArg, *, reveal: bool = False, cases: list[Case] | None = None, log: TrialLog | None = None
+    ) -> None:
+        """`cases` and `log` spare whoever has just written them reading them back."""
+        self.folder, self.reveal, self._log = Path(folder).resolve(), reveal, log
+        self.manifest = read_manifest(self.folder)
+        self.config = checked(self.manifest.suite, "run.json")
+        self.cases = cases or read_run_cases(self.folder, self.manifest)
+        self.k, self.candidates = self.config.trials, list(self.manifest.sources)
+        self.gated = [name for name in self.candidates if self.config.candidates[name].gate]
+        self.hidden = hidden_ids(self.cases, reveal)
+        self.suite_folder = suite_folder(self.folder, self.manifest)
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        self._evaluation = evaluation
-        self.folder: Path = evaluation.folder
+    @cached_property
+    def _scored(self) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+        log, self._log = self._log or TrialLog(self.folder, self.manifest, self.config, self.cases), None
+        return log.frame(), log.judge_frames()
 
-    def summary(self) -> dict[str, Any]:
-        """The content of summary.json."""
-        from evalkit.analyse.summary import summarise
+    @property
+    def all_trials(self) -> pd.DataFrame:
+        """With the held-out cases, so for rates and gates only."""
+        return self._scored[0]
 
-        return deepcopy(summarise(self._evaluation))
+    @cached_property
+    def shown(self) -> pd.DataFrame:
+        """The trials that a list or an analysis may use."""
+        return shown_rows(self.all_trials, self.hidden)
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """A row for each requested trial."""
-        from evalkit.analyse.tables import trial_table
+        """A row for each requested trial, but for held-out cases. Every other figure comes from this frame.
 
-        return trial_table(self._evaluation)
+        The case: `id`, `group`, `critical`, `held_out`, `unconfirmed`, `ticket`, `rationale`, `expected_*`, `meta_*`.
+        The call: `candidate`, `trial`, `output` (raw), `completed`, `error`, `kind`, `attempts`, `failed_attempts`,
+        `retried`, `seconds`, `waited`, `model`, `tokens_in`, `tokens_out`, `cost_usd`, `cost_estimated`.
+        The score: `passed`, `readable`, `output_*` (as scored), `predicted_*` (the label, if valid), `judge_*` and
+        `check_*`, which is missing where it is unknown or, by `applies_*`, does not apply.
+        With an abstain label: `abstained`, `should_abstain`, `may_abstain`.
+        With a `confidence`, the trial before `abstain_below` (`proposed_*`, `answered_if_kept`, `passed_if_kept`)
+        and below any threshold (`withheld_*`, `passed_if_withheld`).
+        """
+        return own_copy(self.shown)
 
     def failures(self, candidate: str | None = None) -> pd.DataFrame:
         """The rows of `trials` that did not pass, each candidate's worst first."""
-        from evalkit.analyse.tables import failure_table
-
-        return failure_table(self._evaluation, candidate)
+        return own_copy(worst_first(self._of(candidate), self._gates))
 
     def metrics(self, by: str | list[str] | None = None) -> pd.DataFrame:
-        """A row for each candidate and metric, and for each value of `by`: any key that `where` takes."""
-        from evalkit.analyse.tables import metric_table
+        """A row for each `candidate` and `metric`, with `count`, `of`, `value` and its interval, `low` to `high`.
 
-        return metric_table(self._evaluation, by)
+        `by` adds a row for each value of any key that `where` takes, such as "group" or "expected.category".
+        """
+        taken = ("candidate", "metric", *RATE_KEYS)
+        keys = {f"meta_{key}" if key in taken else key: case_column(self.all_trials, key) for key in as_list(by or [])}
+        # Finer slices could single out a held-out case.
+        coarse = len(keys) < 2 and set(keys.values()) <= {"group", *FLAGS}
+        return metrics_by(self.all_trials if coarse else self.shown, keys)
+
+    def gates(self) -> pd.DataFrame:
+        """A row for each `candidate` and `gate`: its `result`, `rule` and `reason`, and the rate's five columns.
+
+        `blocking` lists the cases that count against it, and `blocking_held_out` says how many more there are.
+        For `max_drop`, `value` is the change on so many `cases`. `more_cases` might settle a confident gate.
+        """
+        return own_copy(self._gates)
+
+    def labels(self) -> pd.DataFrame:
+        """A row for each `candidate`, `field` and `label`: `precision`, `recall` and `f1`, with `*_low` and `*_high`.
+
+        Of the trials, `support` had it as their reference, `given` as their answer, and `right` as both.
+        Cases that accept several labels are left out.
+        """
+        return label_analysis.labels(self._label_pairs, self.config)
+
+    def confusions(self) -> pd.DataFrame:
+        """A row for each `candidate`, `field`, and `expected` and `predicted` label that differ, commonest first.
+
+        `count` is the number of trials, and `ids` lists their cases.
+        """
+        return label_analysis.confusions(self._label_pairs)
+
+    def usage(self) -> pd.DataFrame:
+        """A row for each `candidate`: its `model`, `attempts`, `retries`, `input_tokens` and `output_tokens`, fees
+        (`cost_usd`, `cost_usd_per_1000`), latency (`seconds_p50` to `seconds_p99`), and `errors` by kind.
+
+        What is unknown is missing, never zero.
+        """
+        return usage(self.all_trials)
 
     def weak_slices(self, candidate: str | None = None) -> pd.DataFrame:
-        """The metadata values, lengths, references and words that go with failure, under false-discovery control."""
-        from evalkit.analyse.weak_slices import weak_slices
+        """The metadata values, lengths, references and words that go with failure, under false-discovery control.
 
-        return weak_slices(self._evaluation, candidate)
+        A rate frame by `candidate`, `kind` and `slice`, with the rate of the `rest`, a `q_value` and `examples`.
+        """
+        return weak_slices(self._of(candidate), candidates=len(self.candidates))
 
     def suspect_labels(self) -> pd.DataFrame:
-        """Cases ranked by how likely their reference is wrong, with the suggested label and why."""
-        from evalkit.analyse.suspect_labels import suspect_labels
-
-        return suspect_labels(self._evaluation)
+        """Cases ranked by the `score` that their `reference` is wrong, with the `suggested` label and `why`."""
+        return suspect_labels(self.shown, self.config)
 
     def thresholds(
         self, candidate: str | None = None, *, at: list[float] | None = None, precision: float = 0.9
     ) -> pd.DataFrame:
-        """What each value of `abstain_below` would give, and the lowest that reaches `precision` on these cases."""
-        from evalkit.analyse.thresholds import thresholds
+        """A row for each `candidate` and `threshold`: the `coverage`, `precision` and `accuracy` that it gives.
 
-        return thresholds(self._evaluation, candidate, at=at, precision=precision)
-
-    def score(
-        self,
-        suite: Suite | PathArg | None = None,
-        *,
-        out: PathArg | None = None,
-        baseline: PathArg | None = None,
-    ) -> Run:
-        """Score the stored outputs by the suite as it is now, without a call, into a new folder."""
-        from evalkit.commands.rescoring import rescore
-
-        return Run(rescore(self._evaluation, suite, out=out, baseline=baseline))
-
-    @cached_property
-    def _editor(self) -> Editor:
-        from evalkit.workbench.edits import Editor
-
-        return Editor(self._evaluation)
-
-    def edit(
-        self, id: str, *, expected: Answer | None = None, critical: bool | None = None, why: str, who: str | None = None
-    ) -> Edit:
-        """Correct a case's reference or mark it critical in the suite's file, log that, and re-score.
-
-        `expected` is a label, a list or a dict by field; fields left out stay. This run stays as it was.
+        `chosen` marks the lowest that reaches `precision` on these very cases.
         """
-        return self._editor.edit(id, expected, critical, why, who)
+        return thresholds(self._of(candidate), self.config, at=at, precision=precision)
 
-    def waiting(self) -> pd.DataFrame:
-        """The imported rows that have no label yet."""
-        return self._editor.waiting()
-
-    def label(self, id: str, expected: Answer, *, why: str = "It had no label.", who: str | None = None) -> Edit:
-        """Turn a waiting row into a case."""
-        return self._editor.label(id, expected, why, who)
-
-    def add_regression(
-        self,
-        ticket: str | dict[str, str],
-        expected: Answer,
-        *,
-        why: str,
-        who: str | None = None,
-        predicted: Answer | None = None,
-        names: Sequence[str] = (),
-        critical: bool = False,
-    ) -> Edit:
-        """Add a misrouted ticket as a `reg-` case, without its personal data and the people in `names`.
-
-        `predicted` is what production answered, for a suite with that recorded candidate.
-        """
-        return self._editor.add_regression(ticket, expected, predicted, names, critical, why, who)
-
-    def try_ticket(self, ticket: str | dict[str, str], candidate: str | None = None) -> pd.DataFrame:
-        """Call one of the suite's candidates, or each of this run's, once on a ticket. Nothing is stored."""
-        from evalkit.workbench.trying import try_ticket
-
-        return try_ticket(self._evaluation, ticket, candidate)
-
-    def explore(self) -> Workbench:
-        """Notebook widgets to filter, read and edit the cases."""
-        from evalkit.workbench.workbench import Workbench
-
-        return Workbench(self)
-
-    def report(self, *, tickets: bool = True) -> Path:
-        """Write report.html, and return its path. `tickets=False` leaves out all ticket and output text."""
-        from evalkit.report.reporting import write_report
-
-        return write_report(self._evaluation, tickets=tickets)
+    def summary(self) -> Summary:
+        """The content of summary.json."""
+        return deepcopy(self._summary)
 
     def __repr__(self) -> str:
-        from evalkit.summary.terminal import result_table
+        return terminal.result_table(self._summary, self.faults())
 
-        return result_table(self.summary())
+    def faults(self) -> list[str]:
+        """Why many trials have no well-formed output. Kept out of the summary, since it may quote them."""
+        return commonest_faults(self.shown, self.config)
 
-    def _repr_html_(self) -> str:
-        from evalkit.report.overview import in_brief
+    def named(self, candidate: str | None) -> list[str]:
+        """That one candidate, or all."""
+        if candidate is not None and candidate not in self.candidates:
+            raise EvalkitError(not_one_of("The candidate", candidate, self.candidates))
+        return self.candidates if candidate is None else [candidate]
 
-        return in_brief(self).data
+    @cached_property
+    def complete(self) -> bool:
+        trials, judges = self._scored
+        owed = [calls[trials["completed"]] for name, calls in judges.items() if self.manifest.judges[name].source]
+        return not any((calls["kind"] == "not_made").any() for calls in (trials, *owed))
+
+    @property
+    def partial(self) -> str | None:
+        """Why this run can decide no gate, if so."""
+        if not self.complete:
+            return "the run is incomplete"
+        if len(self.cases) < self.manifest.suite_cases:
+            return f"the run has only {len(self.cases):,} of the suite's {plural(self.manifest.suite_cases, 'case')}"
+        return None
+
+    def as_baseline(self, candidate: str) -> Baseline:
+        config, manifest, trials = self.config, self.manifest, by_candidate(self.all_trials)[candidate]
+        rules = {f"{part}.{name}": rule for part in ("gates", "never") for name, rule in getattr(config, part).items()}
+        masks = {key: selected(self.cases, rules[key].where) for key in sorted(rules) if rules[key].where}
+        cases = {
+            c.id: BaselineCase(c.sha256, passes, c.group, c.critical, c.held_out, [k for k in masks if masks[k][i]])
+            for i, (c, passes) in enumerate(zip(self.cases, per_case(trials, trials["passed"]).tolist(), strict=True))
+        }
+        hashes = manifest.cases_sha256, sha256(manifest.rules), self._implementation(candidate)
+        return Baseline(FORMAT, config.name, candidate, self.k, *hashes, manifest.rules, cases)
+
+    def write_summaries(self) -> None:
+        """summary.json, the files for CI, and after a whole run of a judge's suite its calibration."""
+        write_json(self.folder / "summary.json", self._summary)
+        write_atomically(self.folder / "summary.md", [ci.markdown(self._summary).encode()])
+        write_atomically(self.folder / "junit.xml", [ci.junit(self._summary, self.shown)])
+        if (field := verdict_field(self.config)) and not self.partial:
+            write_json(self.folder / "calibration.json", self._calibration(field))
+
+    def _of(self, candidate: str | None) -> pd.DataFrame:
+        self.named(candidate)
+        return self.shown if candidate is None else by_candidate(self.shown).get(candidate, self.shown)
+
+    def _implementation(self, candidate: str) -> str:
+        return implementation_sha256(self.manifest.sources[candidate], self.config.candidates[candidate])
+
+    @cached_property
+    def _label_pairs(self) -> pd.DataFrame:
+        return label_analysis.label_pairs(self.shown, self.config)
+
+    @cached_property
+    def _baselines(self) -> dict[str, tuple[Baseline, Baseline]]:
+        baseline = self.manifest.baseline
+        return {name: (baseline, self.as_baseline(name)) for name in self.candidates} if baseline else {}
+
+    @cached_property
+    def _gates(self) -> pd.DataFrame:
+        known: dict[str, Any] = {"partial": self.partial, "baselines": self._baselines, "judges": self.manifest.judges}
+        found = gates(self.all_trials, self.cases, self.config.gates, **known)
+        blocking = [shown_ids(ids, self.hidden) for ids in found["blocking"]]
+        found["blocking"] = pd.Series([ids for ids, _ in blocking], dtype=object)
+        return found.assign(blocking_held_out=np.array([hidden for _, hidden in blocking], int))
+
+    @cached_property
+    def _summary(self) -> Summary:
+        config, manifest, trials = self.config, self.manifest, self.all_trials
+        cases = cases_of(trials, ["id", "group", *FLAGS])
+        unconfirmed, unconfirmed_held_out = shown_ids(cases.loc[cases["unconfirmed"], "id"].tolist(), self.hidden)
+        rates = entries.metric_entries(metrics(trials, {"": slice(None), **groups_and_flags(cases)}))
+        used = entries.usage_entries(self.usage())
+        return {
+            "format": FORMAT,
+            "k": self.k,
+            "complete": self.complete,
+            "partial": self.partial,
+            **{key: manifest.provenance[key] for key in ("python", "started", "note")},
+            "suite": {
+                **config.model_dump(include={"name", "revision", "labelled_by"}),
+                "cases": len(cases),
+                "held_out": int(cases["held_out"].sum()),
+                "cases_sha256": manifest.cases_sha256,
+                "rules_sha256": sha256(manifest.rules),
+            },
+            "revealed": self.reveal,
+            "unconfirmed": unconfirmed,
+            "unconfirmed_held_out": unconfirmed_held_out,
+            "rescored": [
+                {"time": r.time, "source": r.source, "changes": worded(r.changes, self._hidden_with(r.held_out))}
+                for r in manifest.rescored
+            ],
+            "warnings": self._warnings(),
+            "candidates": {
+                name: self._candidate_entry(name, own, rates[name], used[name])
+                for name, own in by_candidate(trials).items()
+            },
+        }
+
+    def _hidden_with(self, held_out_before: list[str]) -> set[str]:
+        return self.hidden if self.reveal else self.hidden.union(held_out_before)
+
+    def _warnings(self) -> list[str]:
+        found = [*self.manifest.warnings, *filter(None, (source.warning for source in self.manifest.sources.values()))]
+        for check in self.config.checks:
+            if len(raised := self.all_trials[f"raised_{check}"].dropna()):
+                found.append(
+                    f"[checks.{check}] gave no answer on {plural(len(raised), 'trial')}, which cannot pass "
+                    f"({raised.max()}; see checks.jsonl)."
+                )
+        return found
+
+    def _candidate_entry(self, name: str, trials: pd.DataFrame, rates: Summary, used: Summary) -> Summary:
+        failures, hidden = shown_ids(trials.loc[~trials["passed"], "id"].unique().tolist(), self.hidden)
+        pairs, outcomes = label_analysis.label_pairs(trials, self.config), entries.records(self._gates)
+        own_gates = {row["gate"]: entries.gate_entry(row) for row in outcomes if row["candidate"] == name}
+        return {
+            "implementation_sha256": self._implementation(name),
+            **used,
+            "model": used["model"] or self.config.candidates[name].model,
+            **bad_outputs(trials, self.config),
+            "metrics": rates.pop(""),
+            "slices": rates,
+            "labels": {f: label_analysis.agreement(pairs[pairs["field"] == f]) for f in self.config.fields("label")},
+            "judges": {judge: self._judge_entry(judge, name, trials) for judge in self.manifest.judges},
+            "failures": failures,
+            "failures_held_out": hidden,
+            "against_first": self._against_first(name, trials),
+            "against_baseline": self._against_baseline(name),
+            "gate": self.config.candidates[name].gate,
+            "gates": own_gates,
+            "verdict": worst(gate["result"] for gate in own_gates.values()),
+        }
+
+    def _judge_entry(self, judge: str, name: str, trials: pd.DataFrame) -> Summary:
+        verdicts, errors = tally(trials, judge), per_case(trials, ~trials["completed"])
+        raw, known = rate(*verdicts[["count", "of"]].to_numpy().T), calibration_of(self.manifest.judges[judge])
+        used = entries.usage_entries(usage(by_candidate(self._scored[1][judge])[name]))[name]
+        unreadable, no_output = int(verdicts["unknown"].sum()), int(errors.sum())
+        return {
+            "raw": raw,
+            "corrected": corrected_rate(verdicts, errors, known) if known else None,
+            "fail": raw["of"] - raw["count"] - unreadable - no_output,
+            "unreadable": unreadable,
+            "no_output": no_output,
+            "sensitivity": known and known.sensitivity,
+            "specificity": known and known.specificity,
+            "distrust": distrust(self.manifest.judges[judge]),
+            **{key: used[key] for key in ("model", "attempts", "cost_usd", "errors")},
+        }
+
+    def _against_first(self, name: str, trials: pd.DataFrame) -> Summary | None:
+        if name == (first := self.candidates[0]) or not self.complete:
+            return None
+        pairs = pair_trials(by_candidate(self.all_trials)[first], trials)
+        return entries.paired_entry(first, name, pairs, self.hidden, comparisons=len(self.candidates) - 1)
+
+    def _against_baseline(self, name: str) -> Summary | None:
+        if not (self._baselines and self.complete):
+            return None
+        before, now = self._baselines[name]
+        return entries.baseline_entry(before, now, self._hidden_with(before.held_out))
+
+    def _calibration(self, field: str) -> Calibration:
+        pairs = label_analysis.label_pairs(self.all_trials, self.config)
+        recalls = entries.records(label_analysis.label_rates(pairs[pairs["field"] == field], "expected"))
+        found: dict[tuple[str, str], Any] = {(r["candidate"], r["label"]): entries.rate_entry(r) for r in recalls}
+        judges = {
+            name: JudgeCalibration(
+                result["implementation_sha256"],
+                sensitivity=found.get((name, "pass"), no_rate()),
+                specificity=found.get((name, "fail"), no_rate()),
+                kappa=result["labels"][field]["kappa"],
+                gates={gate: outcome["result"] for gate, outcome in result["gates"].items()},
+            )
+            for name, result in self._summary["candidates"].items()
+        }
+        hashes = self.manifest.cases_sha256, calibration_rules_sha256(self.manifest.rules)
+        return Calibration(FORMAT, self.config.name, *hashes, self.config.labelled_by, judges)
 
 
-def load_run(folder: PathArg, *, reveal: bool = False) -> Run:
-    """Open a run's folder. Runs no user code. `reveal` shows the held-out cases in rows and analyses."""
-    evaluation = Evaluation(Stored(folder), reveal=reveal)
-    _ = evaluation.scores  # a damaged file is reported now, not at some later step
-    return Run(evaluation)
+def history(outputs: PathArg = "outputs") -> pd.DataFrame:
+    """A row for each run under a folder, each `candidate` and each `metric`, oldest first, with the rate's five.
 
-
-def inside(run: Run) -> Evaluation:
-    """For this package's own views. Not part of the public interface."""
-    return run._evaluation
+    A run has its `suite`, `started`, `folder`, `k`, `note`, `partial` and `cases_sha256`, and `time` is that of its
+    last scoring. A candidate has its `verdict`.
+    """
+    about = ["suite", "started", "time", "folder", "k", "note", "partial", "cases_sha256"]
+    rows = []
+    for file in sorted(Path(outputs).rglob("run.json"), key=lambda path: path.parent.parts):
+        try:
+            summary = Results(file.parent).summary()
+        except EvalkitError as error:
+            say(f"Left out: {error}")
+            continue
+        scored = summary["rescored"][-1]["time"] if summary["rescored"] else summary["started"]
+        suite, times = summary["suite"], map(pd.Timestamp, (summary["started"], scored))
+        run = [suite["name"], *times, str(file.parent), *(summary[key] for key in about[4:7]), suite["cases_sha256"]]
+        for name, result in summary["candidates"].items():
+            for metric, figure in result["metrics"].items():
+                rows.append([*run, name, result["verdict"], metric, *(figure[key] for key in RATE_KEYS)])
+    table = pd.DataFrame(rows, columns=[*about, "candidate", "verdict", "metric", *RATE_KEYS])
+    return table.sort_values("time", kind="stable", ignore_index=True)

@@ -1,30 +1,19 @@
-"""Small suites, and real processes that run them."""
+"""Real processes that run a small suite."""
 
 import json
 import socket
 import subprocess
-import sysconfig
 import time
 from contextlib import contextmanager
-from pathlib import Path
-from textwrap import dedent
 
-import tomlkit
-
-SCRIPTS = Path(sysconfig.get_path("scripts"))
-DEADLINE = 120  # against hangs only
+from small_suites import DEADLINE, SCRIPTS, write
 
 
 def write_suite(folder, candidate, *, code=None, cases=3, wrap=str, **settings):
     """One candidate, "mine". Case N's ticket is "tN", and "billing" is always right."""
-    folder.mkdir(exist_ok=True)
     rows = [{"id": str(n), "input": wrap(f"t{n}"), "expected": "billing"} for n in range(1, cases + 1)]
-    (folder / "cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     config = {"output": {"label": {"labels": ["billing", "bug"]}}, "candidates": {"mine": candidate}}
-    (folder / "suite.toml").write_text(tomlkit.dumps(config | settings))
-    if code:
-        (folder / "mine.py").write_text(dedent(code))
-    return folder
+    return write(folder, rows, {"mine": code} if code else None, **config | settings)
 
 
 def lines(out):

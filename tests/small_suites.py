@@ -2,17 +2,19 @@
 
 import json
 import subprocess
+import sysconfig
 from collections import Counter
 from itertools import count
+from pathlib import Path
 from textwrap import dedent
 
 import tomlkit
-from real_runs import DEADLINE, SCRIPTS
 
 import evalkit
-from evalkit.results import inside
 from evalkit.store.baseline import baseline_text
 
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+DEADLINE = 120  # against hangs only
 LABEL = {"label": {"labels": ["a", "b"]}}
 CRASH = RuntimeError("crashed")
 
@@ -71,7 +73,7 @@ def ratio(metric):
 
 def save_baseline(run, name="mine"):
     path = run.folder.with_name(f"{run.folder.name}-baseline.json")
-    path.write_text(baseline_text(inside(run).as_baseline(name)), encoding="utf-8")
+    path.write_text(baseline_text(run.as_baseline(name)), encoding="utf-8")
     return path
 
 

@@ -2,10 +2,9 @@
 
 import pytest
 from pytest import approx
-from small_suites import CRASH, mine, numbered, ratio, run, save_baseline, scripted, write, wrong_on
+from small_suites import CRASH, mine, numbered, run, save_baseline, scripted, write, wrong_on
 
 import evalkit
-from evalkit.comparison import contest_of
 
 
 def pair(tmp_path, a, b, cases=10, **settings):
@@ -97,7 +96,7 @@ def test_candidates_are_chosen_only_where_there_is_no_doubt(tmp_path):
         ([three], {}, "Name two"),
         ([three], {"candidate_a": "x"}, "Name two"),
         ([one], {}, "second run"),
-        ([three, three], {}, "Name one with -a"),
+        ([three, three], {}, "Name one with `candidate_a=`"),
         ([three, one], {"candidate_a": "mien"}, 'Did you mean "mine"'),
         ([save_baseline(one), one], {"candidate_a": "x"}, "not one of mine"),
         ([tmp_path / "baseline.json", one], {}, "does not exist.*baseline file"),
@@ -109,7 +108,7 @@ def test_candidates_are_chosen_only_where_there_is_no_doubt(tmp_path):
 def test_an_incomplete_run_is_not_compared(tmp_path):
     out = pair(tmp_path, {}, {}).folder
     (out / "trials.jsonl").write_bytes((out / "trials.jsonl").read_bytes()[:-1])
-    with pytest.raises(evalkit.EvalkitError, match="--resume"):
+    with pytest.raises(evalkit.EvalkitError, match="resume=True"):
         evalkit.compare(out)
     assert mine(evalkit.load_run(out), "b")["against_first"] is None
 
@@ -117,15 +116,15 @@ def test_an_incomplete_run_is_not_compared(tmp_path):
 def test_differences_by_slice_use_the_slices_of_the_summary(tmp_path):
     cases = [case | {"group": group} for case, group in zip(numbered(4), "xXyy", strict=True)]
     both = pair(tmp_path, wrong_on(1), wrong_on(3, 4), cases)
-    rows = contest_of(evalkit.compare(both)).by_slice()
-    assert {name: row["difference"] for name, row in rows.items()} == {"group=x": 0.5, "group=y": -1}
+    rows = evalkit.compare(both).differences().query("kind == 'slice'").set_index("name")
+    assert rows["difference"].to_dict() == {"group=x": 0.5, "group=y": -1}
 
 
 def test_by_check_errors_do_not_flatter_and_more_false_abstentions_are_worse(tmp_path):
     fields = {"label": {"labels": ["a", "b"], "abstain": "none"}}
     both = pair(tmp_path, {}, dict.fromkeys(range(1, 9), "none") | {9: CRASH}, output=fields)
-    rows = contest_of(evalkit.compare(both)).by_check()
-    assert ratio(rows["shape"]["b"]) == (9, 10)
+    rows = evalkit.compare(both).differences().set_index("name").to_dict("index")
+    assert (rows["shape"]["count_b"], rows["shape"]["of_b"]) == (9, 10)
     assert (rows["false_abstention"]["difference"], rows["false_abstention"]["verdict"]) == (0.8, "worse")
     assert rows["label_match"]["verdict"] == "worse"
 

@@ -8,8 +8,6 @@ from pytest import approx
 from small_suites import CRASH, mine, numbered, ratio, run, scripted, write, wrong_on
 
 import evalkit
-from evalkit.analyse.summary import recall
-from evalkit.results import inside
 from evalkit.scoring.intervals import paired, pass_j, rate
 
 
@@ -110,8 +108,10 @@ def test_a_set_of_labels_is_one_class(tmp_path):
     suite = write(tmp_path / "suite", cases, output={"label": {"labels": ["a", "b"], "multiple": True}})
     done = run(suite, {1: ["b", "a"]}, ["a"])
     assert mine(done)["labels"]["label"]["macro_f1"] == approx(2 / 3)
-    recalls = [recall(inside(done), "mine", "label", label, np.arange(3)) for label in [("a", "b"), ("a",)]]
-    assert list(map(ratio, recalls)) == [(1, 2), (1, 1)]
+    assert done.labels().set_index("label").loc[["a + b", "a"], ["right", "support"]].values.tolist() == [
+        [1, 2],
+        [1, 1],
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from evalkit.commands.progress import Progress
+from evalkit.runner.progress import Progress
 from evalkit.store.trial import Attempt, Trial
 
 

@@ -3,19 +3,19 @@
 import json
 import math
 import warnings
-from collections import Counter
 
 import numpy as np
+import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+from evalkit.analysis import labels
+from evalkit.analysis.differences import difference
 from evalkit.candidates.plain import plain
-from evalkit.gates.pairing import difference
-from evalkit.metrics.judges import corrected
-from evalkit.metrics.labels import agreement
 from evalkit.scoring.checks import Scorer
 from evalkit.scoring.intervals import paired, pass_j, rate
+from evalkit.scoring.judges import corrected
 from evalkit.suite.case import Case
 from evalkit.suite.config import Config
 
@@ -48,7 +48,7 @@ def checks(output, parse="strict", abstain_below=None):
     config = Config.model_validate({"output": FIELDS, "parse": parse, "never": {"no_b": {"output": {"label": "b"}}}})
     stored, whole = plain(output)
     scorer = Scorer(config, [Case("1", TICKET, {"label": "a"})], abstain_below)
-    score = scorer.score(0, json.loads(json.dumps(stored, allow_nan=False)), whole=whole)
+    score = scorer.score(0, json.loads(json.dumps(stored, allow_nan=False)), whole=whole).score
     return dict(zip(config.check_names, score.checks, strict=True)) | {"passed": score.passed}
 
 
@@ -99,7 +99,7 @@ RATES = {
 def test_every_rate_of_no_cases_is_null():
     for metric in RATES.values():
         assert metric(np.empty(0, int)) == {"count": 0, "of": 0, "value": None, "low": None, "high": None}
-    assert agreement(Counter()) == {"of": 0, "weighted_f1": None, "macro_f1": None, "mcc": None, "kappa": None}
+    assert agreement([]) == {"of": 0, "weighted_f1": None, "macro_f1": None, "mcc": None, "kappa": None}
 
 
 @seeded
@@ -158,6 +158,11 @@ def test_swapping_the_candidates_mirrors_the_comparison(pairs):
     assert there["verdict"] == {"better": "worse", "worse": "better"}.get(back["verdict"], back["verdict"])
 
 
+def agreement(pairs):
+    frame = pd.DataFrame(pairs, columns=["expected", "predicted"]).fillna(labels.ERROR)
+    return labels.agreement(frame.assign(single=True))
+
+
 LABELLED = st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from([*"abce", None])), min_size=1, max_size=40)
 
 
@@ -176,14 +181,14 @@ def test_label_agreement_is_that_of_scikit_learn(pairs):
             "mcc": metrics.matthews_corrcoef(true, said),
             "kappa": None if math.isnan(kappa) else kappa,
         }
-    assert agreement(Counter(pairs)) == approx(wanted)
+    assert agreement(pairs) == approx(wanted)
 
 
 @seeded
 @given(LABELLED, st.permutations("abcde"))
 def test_label_agreement_ignores_names_and_order(pairs, names):
     rename = dict(zip("abcde", names, strict=True)).get
-    assert agreement(Counter((rename(a), rename(b)) for a, b in pairs[::-1])) == agreement(Counter(pairs))
+    assert agreement([(rename(a), rename(b)) for a, b in pairs[::-1]]) == approx(agreement(pairs))
 
 
 @seeded

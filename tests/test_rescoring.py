@@ -151,7 +151,7 @@ def test_the_baseline_is_kept_unless_another_is_given(suite):
 def test_a_suite_that_moved_can_be_named(suite):
     done = run(suite)
     moved = shutil.move(suite, suite.with_name("moved"))
-    with pytest.raises(evalkit.EvalkitError, match="--suite"):
+    with pytest.raises(evalkit.EvalkitError, match="`suite=`"):
         rescored(done, suite)
     assert mine(done.score(moved, out=unused(suite)))["verdict"] == "pass"
 

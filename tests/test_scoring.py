@@ -23,7 +23,7 @@ RIGHT = '{"label": "a"}'
 def checks(output, expected=None, fields=None, abstain_below=None, **settings):
     config = Config.model_validate({"output": fields or {"label": {"labels": ["a", "b"]}}, **settings})
     case = Case("1", "I was charged twice.", {"label": "a"} if expected is None else expected)
-    score = Scorer(config, [case], abstain_below).score(0, output)
+    score = Scorer(config, [case], abstain_below).score(0, output).score
     return dict(zip(config.check_names, score.checks, strict=True)) | {"passed": score.passed}
 
 

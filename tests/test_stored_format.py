@@ -10,7 +10,6 @@ from small_suites import mine, ratio, run, save_baseline, write
 
 import evalkit
 from evalkit.candidates.prepare import prepare
-from evalkit.results import inside
 
 SAMPLE = Path(__file__).parent / "stored" / "format-1"
 
@@ -102,7 +101,7 @@ def test_the_hashes_in_stored_baselines_and_calibrations_still_match(tmp_path):
     assert stored.score(suite, out=tmp_path / "again").summary()["rescored"][-1]["changes"] == []
     loaded = evalkit.load_suite(suite)
     chat = prepare(loaded, loaded.config.candidates["chat"])  # hashed, and never called
-    assert chat.source_sha256 == inside(stored).manifest.sources["chat"].sha256
+    assert chat.source_sha256 == stored.manifest.sources["chat"].sha256
 
 
 def test_opening_a_run_executes_no_user_code_and_writes_nothing(tmp_path, monkeypatch):

@@ -1,1 +1,1 @@
-"""Checks on one trial. Pure: no input or output."""
+"""Scores each trial once, into the trial frame, and works out rates and gates from that."""

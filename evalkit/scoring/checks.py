@@ -1,7 +1,7 @@
 """The checks on one output. Each stands alone, and None means that it cannot be known."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 
@@ -21,6 +21,16 @@ class Score(msgspec.Struct, frozen=True, gc=False):
     readable: bool
 
 
+class Scored(msgspec.Struct, gc=False):
+    """All that one reading of an output gives."""
+
+    score: Score
+    values: tuple[Any, ...]  # of each output field, as scored
+    confidence: float | None
+    if_kept: Score  # a threshold leaves a trial only these two fates
+    if_withheld: Score
+
+
 class Scorer:
     def __init__(self, config: Config, cases: list[Case], abstain_below: float | None = None) -> None:
         self.config, self.cases, self.abstain_below = config, cases, abstain_below
@@ -28,7 +38,7 @@ class Scorer:
         self.labels = {name: set(field.allowed) for name, field in config.fields("label").items()}
         self.multiple = config.multiple_fields
         self.others = {name: field.type for name, field in config.output.items() if field.type != "label"}
-        self.required = {name for name, field in config.output.items() if field.required}
+        self.required = [name for name, field in config.output.items() if field.required]
         self.nullable = {name for name, field in config.output.items() if not field.required or field.type == "quote"}
         self.forbids_extras = config.extra_fields == "forbid"
         self.quotes = list(config.fields("quote"))
@@ -37,23 +47,64 @@ class Scorer:
         self.abstentions = {name: field.abstention for name, field in config.output.items() if field.abstain}
         self.applies = {name: selected(cases, rule.where) for name, rule in config.never.items()}
         self.own_checks = list(config.checks)
+        self.withholding = self.abstentions | dict.fromkeys(self.quotes)
+        self.fields = list(config.output)
+        no_score = Score(False, (None,) * len(config.check_names), (None,) * len(self.labels), None, False)
+        self.no_output = Scored(no_score, (None,) * len(self.fields), None, no_score, no_score)
+        self._distinct: dict[Score, Score] = {}  # a million trials share a few scores
 
     def read(self, output: Any) -> Output | None:
         """The output's fields as they are scored, after `abstain_below`."""
-        values = self.reader.read(output)
-        return None if values is None else self._after_threshold(values)
+        given = self.reader.read(output)
+        return given | self.withholding if given and self._is_withheld(given.get(self.confidence)) else given
 
-    def score(self, index: int, output: Any, *, whole: bool = True, own: Mapping[str, bool | None] = {}) -> Score:
+    def score(self, index: int, output: Any, *, whole: bool = True, own: Mapping[str, bool | None] = {}) -> Scored:
         """`whole` is false for an output that JSON could not hold. `own` is what the user's checks said."""
-        case, given = self.cases[index], self.reader.read(output)
-        values = {} if given is None else self._after_threshold(given)
+        given = self.reader.read(output)
+        values = given or {}
         labels = self._labels(values)
-        abstained = None
+        shape = given is not None and whole and self._shape(values, labels)
+        score = kept = withheld = self._checks(index, given, labels, shape, own)
+        if not self.confidence or not is_confidence(confidence := values.get(self.confidence)):
+            return Scored(score, tuple(map(values.get, self.fields)), None, kept, withheld)
+        if self.abstain_field:
+            silenced = values | self.withholding
+            withheld = self._checks(index, silenced, self._labels(silenced), shape, own)
+            if self._is_withheld(confidence):
+                score, values = withheld, silenced
+        else:
+            withheld = self.no_output.score  # no reference asks for silence, so a withheld answer cannot pass
+        return Scored(score, tuple(map(values.get, self.fields)), confidence, kept, withheld)
+
+    def shape_fault(self, values: Output, labels: dict[str, Label] | None = None) -> tuple[str, str] | None:
+        """The first field that is "missing", "extra" or "invalid"."""
+        labels = labels or self._labels(values)
+        for name in self.required:
+            if name not in values:
+                return name, "missing"
+        for name, value in values.items():
+            if name in labels:
+                fits = labels[name] is not None
+            elif kind := self.others.get(name):
+                fits = is_confidence(value) if kind == "confidence" else isinstance(value, str)
+            elif self.forbids_extras:
+                return name, "extra"
+            else:
+                continue
+            if not fits and not (value is None and name in self.nullable):
+                return name, "invalid"
+        return None
+
+    def _is_withheld(self, confidence: Any) -> bool:
+        return self.abstain_below is not None and is_confidence(confidence) and confidence < self.abstain_below
+
+    def _checks(
+        self, index: int, given: Output | None, labels: dict[str, Label], shape: bool, own: Mapping[str, bool | None]
+    ) -> Score:
+        case, values, abstained = self.cases[index], given or {}, None
         if self.abstain_field and labels[self.abstain_field] is not None:
             abstained = values[self.abstain_field] == self.abstentions[self.abstain_field]
-        checks: list[bool | None] = [
-            given is not None and whole and self._shape(given, labels if values is given else self._labels(given))
-        ]
+        checks: list[bool | None] = [shape]
         if self.quotes:
             checks.append(given is not None and self._evidence(case, values, abstained))
         checks.append(self._label_match(case, labels))
@@ -62,15 +113,8 @@ class Scorer:
             checks.append(not applies[index] or (None if given is None else self._avoids(rule, values, labels)))
         if self.own_checks:
             checks += [None if given is None else own.get(name) for name in self.own_checks]
-        return Score(all(checks), tuple(checks), tuple(labels.values()), abstained, given is not None)
-
-    def _after_threshold(self, values: Output) -> Output:
-        if self.abstain_below is None:
-            return values
-        confidence: Any = values.get(self.confidence)
-        if is_confidence(confidence) and confidence < self.abstain_below:
-            return values | self.abstentions | dict.fromkeys(self.quotes)
-        return values
+        score = Score(all(checks), tuple(checks), tuple(labels.values()), abstained, given is not None)
+        return self._distinct.setdefault(score, score)
 
     def _labels(self, values: Output) -> dict[str, Label]:
         labels: dict[str, Label] = {}
@@ -90,21 +134,7 @@ class Scorer:
         return tuple(sorted(set(value)))
 
     def _shape(self, values: Output, labels: dict[str, Label]) -> bool:
-        for name in self.required:
-            if name not in values:
-                return False
-        for name, value in values.items():
-            if name in labels:
-                fits = labels[name] is not None
-            elif kind := self.others.get(name):
-                fits = is_confidence(value) if kind == "confidence" else isinstance(value, str)
-            elif self.forbids_extras:
-                return False
-            else:
-                continue
-            if not fits and not (value is None and name in self.nullable):
-                return False
-        return True
+        return self.shape_fault(values, labels) is None
 
     def _evidence(self, case: Case, values: Output, abstained: bool | None) -> bool:
         for name in self.quotes:
@@ -136,11 +166,12 @@ class Scorer:
         return False if known else None
 
 
-def is_confidence(value: Any) -> bool:
+def is_confidence(value: Any) -> TypeGuard[float]:
     return type(value) in (int, float) and 0 <= value <= 1
 
 
 def prove_scorer(config: Config) -> None:
+    """The scorer proves itself on the suite's own contract before any call is paid for."""
     # The user's own rules may rightly refuse a made-up answer.
     contract = config.model_copy(update={"never": {}, "checks": {}})
     fields = {name: field for name, field in config.fields("label").items() if field.allowed}
@@ -167,7 +198,7 @@ def prove_scorer(config: Config) -> None:
         proofs.append(("an extra field", right | {"+".join([*config.output, "extra"]): 1}, "shape"))
 
     for what, output, failing in proofs:
-        score = scorer.score(0, output)
+        score = scorer.score(0, output).score
         checks = dict(zip(contract.check_names, score.checks, strict=True))
         if score.passed != (failing is None) or (failing and checks[failing] is not False):
             raise EvalkitError(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 import pandas as pd
 
-from evalkit.formatting import listing, plural
+from evalkit.formatting import named, plural
 from evalkit.store.manifest import Change
 from evalkit.suite.case import Case
 
@@ -26,11 +26,6 @@ def shown_ids(ids: Collection[str], hidden: Collection[str]) -> tuple[list[str],
     """Those that may be named, and how many more there are."""
     shown = [id for id in ids if id not in hidden]
     return shown, len(ids) - len(shown)
-
-
-def named(ids: list[str], held_out: int, most: int = 8) -> str:
-    """a, b and 3 held out"""
-    return " and ".join(filter(None, [listing(ids, most), f"{held_out:,} held out" if held_out else ""]))
 
 
 def worded(changes: Iterable[Change], hidden: Collection[str]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from evalkit.candidates.secrets import scrub
 from evalkit.formatting import clip, printable
 from evalkit.scoring.checks import Scorer
-from evalkit.store.folder import Checked
+from evalkit.store.folder import Checked, is_completed
 from evalkit.store.trial import Trial
 from evalkit.suite.code import import_function
 from evalkit.suite.config import Config
@@ -22,7 +22,7 @@ class OwnChecks:
         self._one_at_a_time = threading.Lock()
 
     def check(self, scorer: Scorer, index: int, trial: Trial) -> Checked | None:
-        if not self.functions or (output := scorer.read(trial.output)) is None:
+        if not self.functions or not is_completed(trial) or (output := scorer.read(trial.output)) is None:
             return None
         line = Checked(trial.candidate, trial.id, trial.trial, dict.fromkeys(self.functions))
         for name, function in self.functions.items():

@@ -29,6 +29,10 @@ class Baseline(msgspec.Struct):
     rules: dict[str, Any]
     cases: dict[str, BaselineCase]
 
+    @property
+    def held_out(self) -> list[str]:
+        return [id for id, case in self.cases.items() if case.held_out]
+
 
 def read_baseline(path: Path) -> Baseline:
     remedy = "Make one with: evalkit baseline RUN > baseline.json"

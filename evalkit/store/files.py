@@ -99,7 +99,7 @@ def read_lines(path: Path, kind: type[T]) -> Iterator[T]:
             except (msgspec.DecodeError, UnicodeError) as error:
                 raise EvalkitError(
                     f"{path}, line {number} is damaged ({error}). Restore the file; or, for a trial, "
-                    "delete that line and use --resume."
+                    "delete that line and use `resume=True`."
                 ) from None
 
 

@@ -7,6 +7,7 @@ import msgspec
 from evalkit.store.baseline import Baseline
 from evalkit.store.calibration import Calibration
 from evalkit.suite.config import Candidate, Config
+from evalkit.suite.validation import checked
 from evalkit.suite.values import sha256
 
 Rules = dict[str, Any]
@@ -29,6 +30,10 @@ class JudgeUsed(msgspec.Struct):
     cases_sha256: str
     rules_sha256: str
     calibration: Calibration | None
+
+    @property
+    def config(self) -> Config:
+        return checked(self.suite, "run.json")
 
 
 class Change(msgspec.Struct):

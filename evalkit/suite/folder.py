@@ -25,6 +25,7 @@ class Suite:
     cases: list[Case]
     has_ids: bool = True
     _case_warnings: list[str] = field(default_factory=list)
+    own_trials: int | None = None  # as in suite.toml, where a run has another k
 
     @property
     def name(self) -> str:
@@ -35,7 +36,10 @@ class Suite:
 
     def warnings(self) -> list[str]:
         """What is allowed, but makes a score mean less than it seems to. A run's verdict shows these."""
-        return [*self.empty_selections(), *self._case_warnings]
+        found, k = [*self.empty_selections(), *self._case_warnings], self.config.trials
+        if k < (self.own_trials or 0):
+            found.append(f"The run has k = {k}, below the suite's trials = {self.own_trials}, so it is a weaker test.")
+        return found
 
     def empty_selections(self) -> list[str]:
         return [

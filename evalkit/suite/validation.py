@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path, PurePath
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import HttpUrl, ValidationError
 
@@ -14,6 +14,7 @@ from evalkit.suite.config import ABSTENTION_METRICS, BARS, Candidate, Config, Ga
 from evalkit.suite.tables import read_text
 from evalkit.suite.values import fold
 
+T = TypeVar("T", bound=Table)
 PASS_J = re.compile(r"pass([@^])([1-9][0-9]{0,5})")
 _BUILT_IN = ("completed", "passed", "shape", "evidence", "label_match")
 _MODEL_KEYS = (
@@ -84,6 +85,14 @@ def _distinct(errors: list[Any]) -> list[Any]:
             key = path[:2] if path[0] == "columns" else tuple(part for part in path if isinstance(part, str))
             distinct.setdefault(key, error)
     return list(distinct.values())
+
+
+def checked_options(table: type[T], **options: Any) -> T:
+    """Arguments are held to the same rules as the keys that they stand in for."""
+    try:
+        return table.model_validate({name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        raise EvalkitError("\n".join(f"The option {_describe(item)}" for item in error.errors())) from None
 
 
 def _describe(error: Any) -> str:

@@ -3,10 +3,12 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evalkit import formatting
-from evalkit.analyse.evaluation import Evaluation
-from evalkit.analyse.summary import Summary
+import pandas as pd
+
+from evalkit.formatting import one_line, plural
+from evalkit.scoring.metrics import by_candidate, per_case
 from evalkit.summary import sentences, terminal
+from evalkit.summary.entries import Summary
 
 _MOST_CASES = 1000
 Test = tuple[str, str | None, str]  # its name, "failure" or "skipped" unless it passed, and why
@@ -14,7 +16,7 @@ Test = tuple[str, str | None, str]  # its name, "failure" or "skipped" unless it
 
 def markdown(summary: Summary) -> str:
     def escaped(words: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&$~#!@]|:(?=//))", r"\\\1", formatting.one_line(words))
+        return re.sub(r"([\\`*_\[\]<>|&$~#!@]|:(?=//))", r"\\\1", one_line(words))
 
     header, *rows = terminal.result_rows(summary)
     table = [f"| {' | '.join(map(escaped, row))} |" for row in (header, ["---"] * len(header), *rows)]
@@ -28,14 +30,15 @@ def markdown(summary: Summary) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def junit(run: Evaluation, summary: Summary) -> bytes:
+def junit(summary: Summary, shown: pd.DataFrame) -> bytes:
     """A test for each gate; where there are none, for each case."""
-    root = Element("testsuites", name=formatting.one_line(run.config.name))
+    trials = by_candidate(shown)
+    root = Element("testsuites", name=one_line(summary["suite"]["name"]))
     for name, result in summary["candidates"].items():
-        tests = _gate_tests(result) or _case_tests(run, name)
+        tests = _gate_tests(result) or _case_tests(summary, name, trials.get(name, shown))
         if not result["gate"]:
             tests = [(title, bad and "skipped", f"For comparison only. {why}") for title, bad, why in tests]
-        outcomes, place = [bad for _, bad, _ in tests], formatting.one_line(f"{run.config.name}.{name}")
+        outcomes, place = [bad for _, bad, _ in tests], one_line(f"{summary['suite']['name']}.{name}")
         counts = {
             "tests": len(tests),
             "failures": outcomes.count("failure"),
@@ -43,9 +46,9 @@ def junit(run: Evaluation, summary: Summary) -> bytes:
         }
         suite = SubElement(root, "testsuite", {"name": place, "errors": "0"} | {k: str(n) for k, n in counts.items()})
         for title, bad, why in tests:
-            case = SubElement(suite, "testcase", classname=place, name=formatting.one_line(title))
+            case = SubElement(suite, "testcase", classname=place, name=one_line(title))
             if bad:
-                SubElement(case, bad, message=formatting.one_line(why))
+                SubElement(case, bad, message=one_line(why)).text = one_line(why)  # GitLab shows only the text
     indent(root)
     xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return xml
@@ -63,10 +66,12 @@ def _gate_tests(result: Summary) -> list[Test]:
     ]
 
 
-def _case_tests(run: Evaluation, name: str) -> list[Test]:
-    passes = run.rates[name].passes
-    listed = run.shown[(passes[run.shown] == run.k).argsort(kind="stable")[:_MOST_CASES]].tolist()
-    parts = [(run.cases[i].id, int(passes[i]), run.k) for i in sorted(listed)]
-    if rest := len(run.cases) - len(listed):
-        parts.append((formatting.plural(rest, "other case"), int(passes.sum() - passes[listed].sum()), rest * run.k))
+def _case_tests(summary: Summary, name: str, trials: pd.DataFrame) -> list[Test]:
+    """Failing cases are listed first if not all fit. The rest, and the held-out ones, are one more test."""
+    k, passes = summary["k"], per_case(trials, trials["passed"])
+    listed = sorted((passes == k).argsort(kind="stable")[:_MOST_CASES].tolist())
+    parts = [(id, count, k) for id, count in zip(trials["id"].iloc[::k].iloc[listed], passes[listed], strict=True)]
+    if rest := summary["suite"]["cases"] - len(listed):
+        others = summary["candidates"][name]["metrics"]["passed"]["count"] - passes[listed].sum()
+        parts.append((plural(rest, "other case"), others, rest * k))
     return [(title, None if count == of else "failure", f"{count}/{of} trials passed") for title, count, of in parts]

@@ -1,7 +1,7 @@
 """The findings in plain words, the same in the terminal, summary.md and the report."""
 
-from evalkit import formatting
-from evalkit.analyse.summary import Summary
+from evalkit.formatting import between, estimate, exact_points, listing, named, plural, points, rate, signed
+from evalkit.summary.entries import Summary
 
 
 def figure(gate: Summary) -> str:
@@ -9,12 +9,12 @@ def figure(gate: Summary) -> str:
     if found is None:
         return "–"
     if "cases" in found:
-        return f"{_points(formatting.signed(found['value']))} {formatting.between(found)} on {formatting.plural(found['cases'], 'case')}"
-    return formatting.rate(found) if "of" in found else f"corrected {formatting.estimate(found)}"
+        return f"{_points(signed(found['value']))} {between(found)} on {plural(found['cases'], 'case')}"
+    return rate(found) if "of" in found else f"corrected {estimate(found)}"
 
 
 def _points(number: str) -> str:
-    return f"{number} point{'s' * (number.lstrip('+−') != '1')}"
+    return f"{number} {'point' if number.lstrip('+−') == '1' else 'points'}"
 
 
 def verdict(name: str, result: Summary) -> str:
@@ -22,12 +22,14 @@ def verdict(name: str, result: Summary) -> str:
 
     def those(outcome: str) -> str:
         names = [gate for gate in gates if gates[gate]["result"] == outcome]
-        return f"{len(names)} of {formatting.plural(len(gates), 'gate')} ({formatting.listing(names)})"
+        return f"{len(names)} of {plural(len(gates), 'gate')} ({listing(names)})"
 
     if result["verdict"] == "pass":
         return f"{name} is fit to ship: it passes {f'all {len(gates)} gates' if len(gates) > 1 else 'its gate'}."
     if result["verdict"] == "fail":
-        return f"{name} is not fit to ship: it fails {those('fail')}."
+        undecided = any(gate["result"] == "inconclusive" for gate in gates.values())
+        rest = f", and this run cannot decide {those('inconclusive')}" if undecided else ""
+        return f"{name} is not fit to ship: it fails {those('fail')}{rest}."
     return f"{name} is not shown to be fit to ship: this run cannot decide {those('inconclusive')}."
 
 
@@ -42,9 +44,9 @@ def verdicts(summary: Summary) -> list[tuple[str, str]]:
     best = [name for name, result in results.items() if result["metrics"]["passed"]["count"] == most]
     passed = results[best[0]]["metrics"]["passed"]
     if len(best) > 1:
-        finding = f"{formatting.listing(best)} tie, each passing {passed['count']:,} of {formatting.plural(passed['of'], 'trial')}."
+        finding = f"{listing(best)} tie, each passing {passed['count']:,} of {plural(passed['of'], 'trial')}."
     else:
-        finding = f"{best[0]} passes {'the most trials: ' if len(results) > 1 else ''}{formatting.rate(passed)}."
+        finding = f"{best[0]} passes {'the most trials: ' if len(results) > 1 else ''}{rate(passed)}."
     return [("none", f"{finding} The suite has no gates, so there is no verdict.")]
 
 
@@ -56,31 +58,25 @@ def comparison(change: Summary) -> str:
     moved = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count or kind != "shifted")
     gap, low, high = change["difference"], change["low"], change["high"]
     if change["verdict"] == "worse":
-        return (
-            f"{moved}: worse by {_points(formatting.points(-gap))} {formatting.between({'low': -high, 'high': -low})}"
-        )
+        return f"{moved}: worse by {_points(points(-gap))} {between({'low': -high, 'high': -low})}"
     if change["verdict"] == "better":
-        return f"{moved}: better by {_points(formatting.points(gap))} {formatting.between(change)}"
+        return f"{moved}: better by {_points(points(gap))} {between(change)}"
     margin, seen = (
-        formatting.exact_points(change["margin"]),
-        f"{_points(formatting.signed(gap))} {formatting.between(change)}",
+        exact_points(change["margin"]),
+        f"{_points(signed(gap))} {between(change)}",
     )
     if change["verdict"] == "equivalent":
         return f"{moved}: the same to within {_points(margin)}; the gap is {seen}"
     needed = change["cases_needed"]
-    remedy = f"; about {_roughly(needed):,} would settle a gap this size" if needed else ""
-    return f"{moved}: too few cases to tell{remedy}. The gap is {seen} on {formatting.plural(change['cases'], 'case')}"
+    settled = "settle a gap this size" if gap else f"show them the same to within {_points(margin)}"
+    remedy = f"; about {needed:,} would {settled}" if needed else ""
+    return f"{moved}: too few cases to tell{remedy}. The gap is {seen} on {plural(change['cases'], 'case')}"
 
 
 def since_baseline(change: Summary) -> str:
     if change["cases"] and not any(change["counts"].values()):
-        return f"no change on any of {formatting.plural(change['cases'], 'case')}"
+        return f"no change on any of {plural(change['cases'], 'case')}"
     return comparison(change)
-
-
-def _roughly(count: int) -> int:
-    step: int = 10 ** max(len(str(count)) - 2, 0)
-    return -(-count // step) * step
 
 
 def cautions(summary: Summary) -> list[str]:
@@ -92,15 +88,13 @@ def cautions(summary: Summary) -> list[str]:
         found.append("Held-out cases are revealed here. Whatever is tuned on them now is no longer tested by them.")
     ids, hidden = summary["unconfirmed"], summary["unconfirmed_held_out"]
     if count := len(ids) + hidden:
-        found.append(
-            f"Nobody has confirmed the reference of {formatting.plural(count, 'case')}: {formatting.named(ids, hidden)}."
-        )
+        found.append(f"Nobody has confirmed the reference of {plural(count, 'case')}: {named(ids, hidden)}.")
     for rescoring in summary["rescored"]:
         changes = "; ".join(rescoring["changes"]) or "nothing"
         found.append(f"Re-scored from {rescoring['source']}. Changed after the outputs were seen: {changes}.")
     for name, result in summary["candidates"].items():
         if count := result["retried_errors"]:
-            trials = formatting.plural(count, "trial")
+            trials = plural(count, "trial")
             found.append(f"{name}: {trials} ended in an error, then got another call with --retry-errors.")
     against = next(iter(summary["candidates"].values()))["against_baseline"]
     if against and against["changes"]:
@@ -114,4 +108,4 @@ def cautions(summary: Summary) -> list[str]:
 
 
 def blockers(gate: Summary) -> str:
-    return formatting.named(gate["blocking"], gate["blocking_held_out"])
+    return named(gate["blocking"], gate["blocking_held_out"])

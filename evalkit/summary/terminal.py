@@ -1,13 +1,13 @@
 """The short result table."""
 
-from evalkit import formatting
-from evalkit.analyse.summary import Summary
-from evalkit.gates.verdicts import PLAIN_REASONS
+from evalkit.formatting import one_line, plural, rate
+from evalkit.scoring.gates import PLAIN_REASONS
 from evalkit.summary import sentences
+from evalkit.summary.entries import Summary
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
-    rows = [list(map(formatting.one_line, row)) for row in rows]
+    rows = [list(map(one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
@@ -16,7 +16,7 @@ def result_rows(summary: Summary) -> list[list[str]]:
     k = summary["k"]
     metrics = ["passed", "completed", *([f"pass^{k}"] if k > 1 else [])]
     rows = [
-        [name, *(formatting.rate(result["metrics"][metric]) for metric in metrics), result["verdict"] or ""]
+        [name, *(rate(result["metrics"][metric]) for metric in metrics), result["verdict"] or ""]
         for name, result in summary["candidates"].items()
     ]
     table = [["candidate", *metrics, "verdict"], *rows]
@@ -24,7 +24,7 @@ def result_rows(summary: Summary) -> list[list[str]]:
 
 
 def heading(summary: Summary) -> str:
-    return f"{summary['suite']['name']}: {formatting.plural(summary['suite']['cases'], 'case')}, k = {summary['k']}"
+    return f"{summary['suite']['name']}: {plural(summary['suite']['cases'], 'case')}, k = {summary['k']}"
 
 
 def findings(summary: Summary) -> list[str]:
@@ -43,8 +43,7 @@ def findings(summary: Summary) -> list[str]:
     return lines + sentences.cautions(summary)
 
 
-def result_table(summary: Summary) -> str:
-    notes = list(map(formatting.one_line, findings(summary)))
-    return "\n".join(
-        [formatting.one_line(heading(summary)), *aligned(result_rows(summary)), *[""] * bool(notes), *notes]
-    )
+def result_table(summary: Summary, faults: list[str]) -> str:
+    table = "\n".join([one_line(heading(summary)), *aligned(result_rows(summary))])
+    notes = "\n".join(map(one_line, [*faults, *findings(summary)]))
+    return f"{table}\n\n{notes}" if notes else table

@@ -2,13 +2,14 @@
 
 import platform
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from evalkit import formatting
 from evalkit.candidates.prepare import Ready, prepare
@@ -23,7 +24,7 @@ from evalkit.suite.case import Case, cases_sha256, describe_where, selected
 from evalkit.suite.code import Function, spec_sha256, suite_code
 from evalkit.suite.config import Candidate, Config
 from evalkit.suite.folder import PathArg, Suite, load_suite
-from evalkit.suite.validation import checked
+from evalkit.suite.validation import checked_options
 from evalkit.version import __version__
 
 Candidates = Mapping[str, Function | str] | Sequence[Function | str] | Function | str | None
@@ -38,34 +39,54 @@ class Plan:
     manifest: Manifest
 
 
-def as_suite(suite: Suite | PathArg, **settings: Any) -> Suite:
+def as_suite(suite: Suite | PathArg, *, trials: int | None = None, timeout: float | None = None) -> Suite:
     """The suite with these settings in place of its own, where they are given."""
+    if not isinstance(suite, Suite | str | PathLike):
+        raise EvalkitError(
+            f"The suite is a {type(suite).__name__}, not a suite's folder. For a DataFrame of tickets, use "
+            'evalkit.evaluate(frame, input="text", expected="label", ...).'
+        )
     suite = suite if isinstance(suite, Suite) else load_suite(suite)
-    given = {key: value for key, value in settings.items() if value is not None}
-    checked(given, "The options")
-    return replace(suite, config=suite.config.model_copy(update=given))
+    given = checked_options(Config, trials=trials, timeout=timeout).model_dump(exclude_unset=True)
+    return replace(
+        suite, config=suite.config.model_copy(update=given), own_trials=suite.own_trials or suite.config.trials
+    )
+
+
+def _can_answer(candidate: object) -> TypeGuard[Function]:
+    return callable(candidate) or hasattr(candidate, "predict")
 
 
 def choose(config: Config, candidates: Candidates) -> dict[str, Candidate | Function]:
     def find(candidate: Function | str) -> Candidate | Function:
-        if callable(candidate):
+        if _can_answer(candidate):
             return candidate
         if not isinstance(candidate, str):
-            raise EvalkitError(f"The candidate {quoted(candidate)} cannot be called. Give a function or a name.")
+            raise EvalkitError(
+                f"The candidate {quoted(candidate)} cannot be called. Give a function, a fitted estimator or a name."
+            )
         if candidate not in config.candidates and ":" not in candidate:
             raise EvalkitError(not_one_of("The candidate", candidate, config.candidates) + " Or give module:function.")
         return config.candidates.get(candidate) or Candidate(python=candidate)
 
     if candidates is None:
         candidates = [name for name, candidate in config.candidates.items() if candidate.default]
-    if not isinstance(candidates, Mapping):
-        given = list(dict.fromkeys([candidates] if isinstance(candidates, str) or callable(candidates) else candidates))
-        candidates = {c if isinstance(c, str) else getattr(c, "__name__", type(c).__name__): c for c in given}
-        if len(candidates) < len(given):
-            raise EvalkitError('Two candidates have one name. Name them: candidates={"a": f, "b": g}.')
-    if not candidates:
-        raise EvalkitError(f"{config.name} has no candidate to run. Add one to suite.toml, or name one with -c.")
-    return {str(name): find(candidate) for name, candidate in candidates.items()}
+    if not (named := named_candidates(candidates)):
+        raise EvalkitError(
+            f"{config.name} has no candidate to run. Add one to suite.toml, or name one with `candidates=`."
+        )
+    return {name: find(candidate) for name, candidate in named.items()}
+
+
+def named_candidates(candidates: Any) -> dict[str, Any]:
+    if isinstance(candidates, Mapping):
+        return {str(name): candidate for name, candidate in candidates.items()}
+    several = isinstance(candidates, Iterable) and not isinstance(candidates, str) and not _can_answer(candidates)
+    given = list(dict.fromkeys(candidates)) if several else [candidates]
+    named = {c if isinstance(c, str) else getattr(c, "__name__", type(c).__name__): c for c in given}
+    if len(named) < len(given):
+        raise EvalkitError('Two candidates have one name. Name them: candidates={"a": f, "b": g}.')
+    return named
 
 
 def select(suite: Suite, where: dict[str, list[str]], limit: int | None) -> list[Case]:
@@ -164,6 +185,6 @@ def make_plan(
         where=where,
         limit=limit,
         judges=used,
-        warnings=suite.empty_selections(),
+        warnings=suite.warnings(),
     )
     return Plan(suite, cases, ready, judges, manifest)

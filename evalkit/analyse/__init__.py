@@ -1,1 +1,0 @@
-"""Tables and analyses that explain a run."""

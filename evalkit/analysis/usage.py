@@ -1,0 +1,52 @@
+"""What a candidate's calls took and cost."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalkit.scoring.metrics import by_candidate
+
+PERCENTILES = (50, 90, 95, 99)
+
+
+def usage(calls: pd.DataFrame) -> pd.DataFrame:
+    """A row for each candidate, from the trial frame or a judge's calls. What is unknown is missing, never zero."""
+    table = pd.DataFrame([{"candidate": name, **_usage(own)} for name, own in by_candidate(calls).items()])
+    numbers = ["cost_usd", "cost_usd_per_1000", *(f"seconds_p{p}" for p in PERCENTILES)]
+    return table.astype(dict.fromkeys(numbers, float) | dict.fromkeys(("input_tokens", "output_tokens"), "Int64"))
+
+
+def _usage(calls: pd.DataFrame) -> dict[str, Any]:
+    def total(column: str) -> float | None:
+        unknown = calls[column].isna()
+        if unknown.all() or (unknown & calls["completed"]).any():
+            return None
+        return round(math.fsum(calls[column].dropna()), 10)
+
+    made, cost = calls["kind"] != "not_made", total("cost_usd")
+    seconds = calls.loc[made, "seconds"].dropna()
+    percentiles = np.percentile(seconds, PERCENTILES).round(6) if len(seconds) else [None] * len(PERCENTILES)
+    return {
+        "model": ", ".join(sorted(calls["model"].dropna().unique())) or None,
+        "attempts": calls["attempts"].sum(),
+        "retries": (calls["attempts"] - 1).clip(lower=0).sum(),
+        "retried_errors": calls["retried"].sum(),
+        "input_tokens": total("tokens_in"),
+        "output_tokens": total("tokens_out"),
+        "cost_usd": cost,
+        "cost_estimated": cost is not None and calls["cost_estimated"].any(),
+        "cost_usd_per_1000": cost * 1000 / made.sum() if cost is not None and made.any() else None,
+        **{f"seconds_p{p}": value for p, value in zip(PERCENTILES, percentiles, strict=True)},
+        "seconds_waited": round(calls["waited"].sum(), 6),
+        "errors": counted(calls.loc[made & ~calls["completed"], "kind"].fillna("error")),
+        "failed_attempts": counted(chain.from_iterable(calls["failed_attempts"])),
+    }
+
+
+def counted(kinds: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(kinds).items()))

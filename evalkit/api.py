@@ -1,0 +1,238 @@
+"""What users call. Nothing above this module imports it."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from evalkit.analysis.audit import audit as audit
+from evalkit.analysis.differences import MARGIN
+from evalkit.comparison import Differences
+from evalkit.errors import EvalkitError
+from evalkit.formatting import say
+from evalkit.report.style import style as style
+from evalkit.results import Results
+from evalkit.results import history as history
+from evalkit.runner.planning import Candidates, named_candidates
+from evalkit.runner.rescoring import rescore
+from evalkit.runner.running import Options, run_suite
+from evalkit.store.files import writing
+from evalkit.store.folder import new_folder, refuse_overwriting
+from evalkit.suite.dataframe import Columns, suite_files, write_suite
+from evalkit.suite.folder import PathArg
+from evalkit.suite.folder import Suite as Suite
+from evalkit.suite.folder import load_suite as load_suite
+
+if TYPE_CHECKING:
+    from evalkit.workbench.edits import Answer, Editor
+    from evalkit.workbench.effect import Edit
+    from evalkit.workbench.workbench import Workbench
+
+
+class Run(Results):
+    """One execution of a suite. All that it shows is derived from its folder."""
+
+    def score(
+        self, suite: Suite | PathArg | None = None, *, out: PathArg | None = None, baseline: PathArg | None = None
+    ) -> Run:
+        """Score the stored outputs by the suite as it is now, without a call, into a new folder."""
+        return rescore(self, suite, out=out, baseline=baseline)
+
+    def report(self, *, tickets: bool = True, notebook: PathArg | None = None) -> Path:
+        """Write report.html, and return its path.
+
+        `tickets=False` leaves out all ticket and output text. `notebook` is your own copy of report.ipynb.
+        """
+        from evalkit.report.pages import write_report
+
+        return write_report(self, tickets=tickets, notebook=notebook)
+
+    @cached_property
+    def _editor(self) -> Editor:
+        from evalkit.workbench.edits import Editor
+
+        return Editor(self)
+
+    def edit(
+        self, id: str, *, expected: Answer | None = None, critical: bool | None = None, why: str, who: str | None = None
+    ) -> Edit:
+        """Correct a case's reference or mark it critical in the suite's file, log that, and re-score.
+
+        `expected` is a label, a list or a dict by field; fields left out stay. This run stays as it was.
+        """
+        return self._editor.edit(id, expected, critical, why, who)
+
+    def waiting(self) -> pd.DataFrame:
+        """The imported rows that have no label yet."""
+        return self._editor.waiting()
+
+    def label(self, id: str, expected: Answer, *, why: str = "It had no label.", who: str | None = None) -> Edit:
+        """Turn a waiting row into a case."""
+        return self._editor.label(id, expected, why, who)
+
+    def add_regression(
+        self,
+        ticket: str | dict[str, str],
+        expected: Answer,
+        *,
+        why: str,
+        who: str | None = None,
+        predicted: Answer | None = None,
+        names: Sequence[str] = (),
+        critical: bool = False,
+    ) -> Edit:
+        """Add a misrouted ticket as a `reg-` case, without its personal data and the people in `names`.
+
+        `predicted` is what production answered, for a suite with that recorded candidate.
+        """
+        return self._editor.add_regression(ticket, expected, predicted, names, critical, why, who)
+
+    def try_ticket(self, ticket: str | dict[str, str], candidate: str | None = None) -> pd.DataFrame:
+        """Call one of the suite's candidates, or each of this run's, once on a ticket. Nothing is stored."""
+        from evalkit.workbench.trying import try_ticket
+
+        return try_ticket(self, ticket, candidate)
+
+    def explore(self) -> Workbench:
+        """Notebook widgets to filter, read and edit the cases."""
+        from evalkit.workbench.workbench import Workbench
+
+        return Workbench(self)
+
+    def _repr_html_(self) -> str:
+        from evalkit.report.verdict import in_brief
+
+        return in_brief(self).data
+
+
+class Comparison(Differences):
+    """B against A, on the cases that they share."""
+
+    def report(self, out: PathArg | None = None, *, tickets: bool = True) -> Path:
+        """Write compare.html into the folder `out`, and return its path."""
+        from evalkit.report.pages import write_comparison
+
+        return write_comparison(self, out, tickets=tickets)
+
+    def _repr_html_(self) -> str:
+        from evalkit.report.comparing import answer
+
+        return answer(self).data
+
+
+def run(
+    suite: Suite | PathArg,
+    *,
+    candidates: Candidates = None,
+    trials: int | None = None,
+    where: Mapping[str, Any] | None = None,
+    limit: int | None = None,
+    note: str | None = None,
+    timeout: float | None = None,
+    concurrency: int | None = None,
+    out: PathArg | None = None,
+    resume: bool = False,
+    retry_errors: bool = False,
+    scheduler: str | None = None,
+    baseline: PathArg | None = None,
+    reveal: bool = False,
+    quiet: bool = False,
+) -> Run:
+    """Call each candidate on each case `trials` times, saving every trial as it ends.
+
+    `candidates` takes names from the suite, "module:function", functions, fitted estimators, or a dict of names to
+    those. The other options are those of `evalkit run`. An interrupt saves the run as far as it got; a notebook then
+    gets that run, and a script a KeyboardInterrupt. `Run.report()` writes the HTML report.
+    """
+    options = Options(
+        candidates=candidates,
+        trials=trials,
+        where=where,
+        limit=limit,
+        note=note,
+        timeout=timeout,
+        concurrency=concurrency,
+        out=out,
+        resume=resume,
+        retry_errors=retry_errors,
+        scheduler=scheduler,
+        baseline=baseline,
+        reveal=reveal,
+        quiet=quiet,
+    )
+    done = run_suite(Run, suite, options)
+    for fault in done.faults():
+        say(fault)
+    return done
+
+
+def evaluate(
+    frame: pd.DataFrame,
+    *,
+    input: Hashable | list[Hashable],
+    expected: Hashable,
+    predicted: Columns = None,
+    confidence: Columns = None,
+    candidates: Candidates = None,
+    id: Hashable | None = None,
+    abstain: Any = None,
+    trials: int = 1,
+    out: PathArg | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Score a DataFrame with a row for each ticket, and return an ordinary run. Its suite is in `run.folder / "suite"`.
+
+    `input` is the ticket's column, or a list of them, and `expected` that of the right label. `predicted` is a column
+    of answers, or {candidate: column}, and `confidence` has the same form. `candidates` are functions or fitted
+    estimators to call. `abstain` is the label that hands a ticket to a person. Without `id`, the index is the id.
+    The other columns become metadata, which no candidate sees.
+    """
+    called = {} if candidates is None else named_candidates(candidates)
+    files, recorded = suite_files(
+        frame,
+        input=input,
+        expected=expected,
+        predicted=predicted,
+        confidence=confidence,
+        candidates=called,
+        id=id,
+        abstain=abstain,
+        trials=trials,
+    )
+    folder = new_folder(out, str(expected)).resolve()
+    refuse_overwriting(folder)
+    if (suite := folder / "suite").exists():
+        raise EvalkitError(f"{folder} already holds a suite. Use another `out=`.")
+    try:
+        with writing(suite):
+            write_suite(suite, files)
+        names = {name: name for name in recorded} | called
+        return run(suite, candidates=names, out=folder, quiet=quiet)
+    finally:
+        if not (folder / "run.json").exists():  # refused before it began
+            shutil.rmtree(folder if out is None else suite, ignore_errors=True)
+
+
+def load_run(folder: PathArg, *, reveal: bool = False) -> Run:
+    """Open a run's folder. Runs no user code. `reveal` shows the held-out cases in rows and analyses."""
+    opened = Run(folder, reveal=reveal)
+    _ = opened.all_trials  # a damaged file is reported now, not at some later step
+    return opened
+
+
+def compare(
+    a: Run | PathArg,
+    b: Run | PathArg | None = None,
+    *,
+    candidate_a: str | None = None,
+    candidate_b: str | None = None,
+    margin: float = MARGIN,
+    reveal: bool = False,
+) -> Comparison:
+    """Is B better than A? Each is a run, its folder or a baseline file. Without `b`, both candidates are `a`'s."""
+    return Comparison(a, b, candidate_a, candidate_b, margin, reveal)

@@ -1,1 +1,0 @@
-"""The jobs that take a suite or a run through the whole flow."""

@@ -1,1 +1,0 @@
-"""Verdicts from metrics. Pure: no input or output."""

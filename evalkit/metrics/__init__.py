@@ -1,1 +1,0 @@
-"""Rates and intervals over many trials. Pure: no input or output."""
