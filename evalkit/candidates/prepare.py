@@ -5,16 +5,17 @@ import sys
 from dataclasses import dataclass
 from functools import partial
 
+import msgspec
+
 from evalkit.candidates.plain import plain
 from evalkit.candidates.secrets import without_secrets
 from evalkit.candidates.work import Caller, Outcome, Work, failed
 from evalkit.candidates.workers import call_function
-from evalkit.formatting import listing, plural
 from evalkit.store.trial import Attempt
 from evalkit.suite.code import Function, file_sha256, function_sha256, import_function, spec_sha256
 from evalkit.suite.config import Candidate
 from evalkit.suite.folder import Suite
-from evalkit.suite.recordings import Recorded, read_recording, waiting_ids
+from evalkit.suite.recordings import Recorded, load_recording
 from evalkit.suite.tables import read_text
 from evalkit.suite.values import sha256
 
@@ -76,22 +77,8 @@ def _model(suite: Suite, config: Candidate) -> Ready:
 
 
 def _recording(suite: Suite, config: Candidate, name: str) -> Ready:
-    rows, k = read_recording(suite, name), suite.config.trials
-    ids = {case.id for case in suite.cases} | waiting_ids(suite)
-    surplus = {id: extra for id, found in rows.items() if (extra := len(found) - k * (id in ids)) > 0}
-    warnings = []
-    if surplus:
-        hidden = {case.id for case in suite.cases if case.held_out}
-        warnings.append(
-            f"{name}: {plural(sum(surplus.values()), 'surplus row')} not used, beyond k = {k} or with no "
-            f"case (ids {listing(id for id in surplus if id not in hidden) or 'held out'})."
-        )
-    if k > 1 and (most := max(map(len, rows.values()), default=0)) < k:
-        warnings.append(
-            f"{name} has at most {plural(most, 'row')} a case, so at k = {k} the other trials count as errors. "
-            f"To score what it recorded, use -k {most}."
-        )
-    return Ready(config, sha256(rows), partial(_replay, name, rows), warning=" ".join(warnings) or None)
+    rows, digest, warnings = load_recording(suite, config)
+    return Ready(config, digest, partial(_replay, name, rows), warning=" ".join(warnings) or None)
 
 
 def _replay(name: str, rows: dict[str, list[Recorded]], work: Work) -> None:
@@ -99,8 +86,9 @@ def _replay(name: str, rows: dict[str, list[Recorded]], work: Work) -> None:
         found = rows.get(job.id, [])
         if job.trial > len(found):
             work.finish(job, failed("missing", f"{name} has no row for this trial", None))
-        elif error := found[job.trial - 1].error:
-            work.finish(job, failed("recorded", error, None))
         else:
-            work.finish(job, Outcome(Attempt("ok"), *plain(found[job.trial - 1].output)))
+            output, error, usage = found[job.trial - 1]
+            outcome = failed("recorded", error, None) if error else Outcome(Attempt("ok"), *plain(output))
+            outcome.attempt = msgspec.structs.replace(outcome.attempt, **usage)
+            work.finish(job, outcome)
         work.tick()
