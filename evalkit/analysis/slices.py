@@ -145,7 +145,7 @@ def discoveries(searched: pd.DataFrame, outcome: Numbers, level: float, *, two_s
     logs = handicaps + _log_p(hits, tested["cases"].to_numpy(int), yeses, n, two_sided)
     q_values = false_discovery_control(np.exp(np.minimum(logs, 0)))
     bars = np.log(level * max((q_values <= level).sum(), 1) / max(len(tested), 1)) - handicaps
-    tested = tested.assign(hits=hits, q_value=q_values, bar=bars).iloc[np.argsort(logs, kind="stable")]
+    tested = tested.assign(hits=hits, q_value=q_values, bar=bars).iloc[np.argsort(logs.round(6), kind="stable")]
     return tested[tested["q_value"] <= level]
 
 
