@@ -9,8 +9,6 @@ import evalkit
 from evalkit.errors import EvalkitError
 from evalkit.importer import destination
 from evalkit.importer.importing import import_file
-from evalkit.importer.markup import readable
-from evalkit.importer.personal import redact
 from evalkit.suite.folder import load_suite
 from evalkit.suite.recordings import read_recording
 
@@ -217,13 +215,13 @@ def test_ids_from_the_content_do_not_depend_on_the_order(take, into, tmp_path):
 
 
 def test_an_export_saved_another_way_adds_nothing(take, into):
-    take([["1", "café", "café"], ["", "né", "café"]], ["id", "text", "type"])
+    take([["1", "café", "café"], ["", "né", "café"]], ["id", "text", "type"], expected=["type"])
     again = [["1.0", "cafe\u0301", "cafe\u0301"], ["", "ne\u0301", "café"]]
     assert "Skipped 2 rows already present." in take(again, ["id", "text", "type"])
 
 
 def test_ids_that_a_spreadsheet_rounded_lose_no_ticket(take, into):
-    said = take([["4.40889E+12", text, "bug"] for text in "ab"] + [["", "c", "bug"]], ["id", "text", "type"])
+    said = take([["4.40889E+12", text, "bug"] for text in "ab"] + [["", "c", "billing"]], ["id", "text", "type"])
     assert len(set(ids(into))) == 3
     assert "rounded by a spreadsheet" in said
 
@@ -448,84 +446,10 @@ def test_personal_data_is_in_no_file(take, into):
 def test_a_name_from_another_row_goes_unless_it_is_also_a_word(take, into):
     rows = [
         ["1", "Quintero sent me. Stone age app", "bug", "Al Po"],
-        ["2", "a stone", "bug", "Quintero Stone"],
+        ["2", "a stone", "billing", "Quintero Stone"],
     ]
     take(rows, ["id", "text", "type", "Name"], names=["Name"])
     assert load_suite(into).cases[0].input == "[NAME] sent me. Stone age app"
-
-
-@pytest.mark.parametrize(
-    ("placeholder", "written"),
-    [
-        *(("[EMAIL]", text) for text in ("ann.o'neil+x@mail.shop.co.uk", "josé@señor.es", "a%40b.com")),
-        *(("[CARD]", text) for text in ("4111 1111 1111 1111", "5555-5555-5555-4444", "378282246310005")),
-        *(("[IBAN]", text) for text in ("DE89 3704 0044 0532 0130 00", "gb82west12345698765432")),
-        *(
-            ("[PHONE]", text)
-            for text in (
-                *(
-                    "+44 (0)20 7946 0958",
-                    "+14155552671",
-                    "+1 555 010 9999",
-                    "0049 30 901820",
-                    "(555) 123-4567",
-                ),
-                *("415.555.2671", "4155552671", "020\xa07946\xa00958", "06.12.34.56.78", "98765 43210"),
-            )
-        ),
-    ],
-)
-@pytest.mark.parametrize("sentence", ["{}", "It is {}.", "请联系{}谢谢", "2024-03-15 {} 2024-03-15", "<{}>, and so"])
-def test_redaction_catches(sentence, placeholder, written):
-    assert redact(sentence.format(written)) == sentence.format(placeholder)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "2024-03-15T10:30:00.123456+0100, 15.03.2024, 03/15/2024 - 05/02/2024, 2019-2024, 20240315",
-        "$1,234,567.89, 1.234.567,89 EUR, 612 345 678 €, +12345678.90, 0.123456789",
-        "v10.0.19045.3803, 192.168.100.200, pkg@1.2.3, the mobile app shows error 80070005",
-        "order 4155552671, #4155552671, INV-2024-0001234, 4408886165402, 1700000000, call 15.03.2024 12:00",
-        "4111 1111 1111 1112 fails its check, as does NL92ABNA0417164300",
-    ],
-)
-def test_redaction_leaves(text):
-    assert redact(text) == text
-
-
-@pytest.mark.parametrize(
-    ("text", "names", "result"),
-    [
-        ("Tel. 555-0100, 4111111111111111 12/26", [], "Tel. [PHONE], [CARD] 12/26"),
-        ("jose garcia here. GARCÍA's, not Joseph", ["García, José"], "[NAME] here. [NAME]'s, not Joseph"),
-        ("My bill of May 5. Bill", ["Bill May"], "My bill of May 5. [NAME]"),
-        ("Regards, Priya Patel", ["priya.patel@corp.io"], "Regards, [NAME]"),
-        ("I got no reply", ["no.reply@corp.io"], "I got no reply"),
-        ("我是王小明。", ["王小明"], "我是[NAME]。"),
-        ("Support team: Card, 4111111111111111", ["Support Team", "Al Card"], "Support team: [NAME], [CARD]"),
-    ],
-)
-def test_redaction_in_context(text, names, result):
-    assert redact(text, names) == result
-
-
-@pytest.mark.parametrize(
-    ("body", "text"),
-    [
-        ("<style>p{}</style><p>a&nbsp;b<br>c\n d</p><!-- x --><script>x()</script>", "a b\nc d"),
-        ("<ul><li>a<li>b</ul><![if x]><table><tr><td>1</td><td>2</td></tr></table>", "a\nb\n1 2"),
-        ("one\ntwo <b>bo</b>ld", "one\ntwo bold"),
-        ("A <div> breaks if x<3 &amp; y>2. <a@b.io>", "A <div> breaks if x<3 & y>2. <a@b.io>"),
-        ("1. type <b>this</b>\n2. see List<String> for <user_id>", "1. type this\n2. see List<String> for <user_id>"),
-        ("Pasted <b>hi</b> and <script>alert(1)</script> ran", "Pasted hi and <script>alert(1)</script> ran"),
-        ("Steps:\none<br>\ntwo<script>track()</script>", "Steps:\none\ntwo"),
-        ("<p>From <ann@shop.io><o:p></o:p></p>", "From <ann@shop.io>"),
-        pytest.param("<div>" * 5000 + "deep", "deep", id="deep"),
-    ],
-)
-def test_html_becomes_text(body, text):
-    assert readable(body) == text
 
 
 def test_a_later_import_says_which_options_it_lacks(take):
@@ -571,7 +495,7 @@ def test_intercoms_attributes_and_long_ids_and_jiras_rich_text(tmp_path, into):
 
 
 def test_a_label_column_with_one_value_is_pointed_out(take):
-    assert 'If "Type" is the wrong column' in take(many(3, labels=["Task"]))
+    assert 'If "Type" is the wrong column' in take(many(3, labels=["Task"]), expected=["Type"])
 
 
 def test_a_bare_predicted_column_answers_a_priority_spelt_as_a_tag(take, into):

@@ -1,15 +1,17 @@
 """Works out which columns of an export hold the id, the ticket and the labels."""
 
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from typing import Any
 
 from evalkit.errors import EvalkitError, not_one_of, quoted, suggestion
 from evalkit.formatting import listing
+from evalkit.importer import markup
 from evalkit.suite.config import Config
-from evalkit.suite.values import as_list, fold
+from evalkit.suite.nested import is_object, shown
+from evalkit.suite.values import as_list, as_text, fold, is_blank
 
 
 def _names(text: str) -> list[str]:
@@ -18,39 +20,79 @@ def _names(text: str) -> list[str]:
 
 # As `plain` spells them, the likeliest first.
 IDS = _names(
-    """ticket id, issue key, conversation id, incident id, case id, ticket number, case number, id de ticket,
-    id del ticket, key, id, issue id, number, numero, ticket #, #"""
+    """ticket id, issue key, work item key, clave de incidencia, vorgangsschlussel, cle de ticket, chave da item,
+    chave do item, conversation id, incident id, case id, ticket number, case number, id de ticket, id del ticket,
+    key, id, issue id, id de la incidencia, vorgangs id, id da item, number, numero, ticket #, #"""
 )
 SUBJECTS = _names(
-    """subject, ticket subject, summary, title, conversation title, source subject, short description, asunto,
-    titulo, resumen, betreff, sujet, objet, assunto"""
+    """subject, ticket subject, summary, title, default title, conversation title, source subject, short description,
+    asunto, titulo, resumen, betreff, zusammenfassung, sujet, objet, resume, assunto, resumo"""
 )
 BODIES = _names(
-    """description text, description, ticket description, body, message body, source body, first message,
-    initial message, message, ticket text, text, input text, input, content, descripcion, mensaje, texto,
-    beschreibung, nachricht, descricao, details, question, comment, ticket"""
+    """description text, description, default description, ticket description, body, message body, source body,
+    first message, initial message, message, ticket text, text, input text, input, content, descripcion, mensaje,
+    texto, beschreibung, nachricht, descricao, details, question, embedded threads first, threads first,
+    comments first, messages first, comment, ticket"""
 )
 CATEGORIES = _names(
     """expected, expect, category, ticket category, label, intent, categoria, kategorie, categorie, topic,
-    ticket type, issue type, issuetype, request type, type, tipo, typ"""
+    ticket type, issue type, issuetype, work type, tipo de incidencia, vorgangstyp, type de ticket, tipo de item,
+    request type, type, tipo, typ"""
 )
-PRIORITIES = _names("priority, ticket priority, urgency, severity, prioridad, urgencia, prioritat, priorite")
+PRIORITIES = _names(
+    "priority, ticket priority, urgency, severity, prioridad, prioridade, urgencia, prioritat, priorite"
+)
 PEOPLE = _names(
-    """requester, requester name, reporter, reporter displayname, assignee, assignee name, submitter, creator,
-    agent, name, full name, first name, last name, contact name, customer name, user name, author name,
-    source author name, message author name, solicitante, nombre"""
+    """requester, requester name, reporter, assignee, assignee name, submitter, creator, agent, name, full name,
+    first name, last name, contact name, customer name, user name, author name, message author name, primarycustomer,
+    createdby, watchers, solicitante, nombre, informador, persona asignada, responsable, creador, autor, ersteller,
+    zugewiesene person, rapporteur, createur, relator, responsavel, criador"""
 )
+# In JSON, the name of someone in one of these roles.
+_NESTED_PERSON = re.compile(
+    r"(?i)(?:.*\.)?(?:requester|reporter|assignee|submitter|creator|(?:update)?author|(?:primary)?customer|contacts?"
+    r"|user|createdby|owner|assignedto)\.(?:name|displayname|(?:first|last)(?:_?name)?)"
+)
+_CUSTOM_FIELD = re.compile(
+    r"(?:custom field|campo personalizado|benutzerdefinierte[s ]+feld(?:er)?|champs? personnalises?) \((.*)\)"  # Jira
+    r"|(.*) \[(?:list|txt|flag|int|dec)\]"  # Zendesk
+    r"|(?:fields|custom_?fields|custom_attributes|ticket_attributes)\.(?:cf_)?(.*)"
+)
+_CHANNELS = {"email", "chat", "phone"}  # what Help Scout calls a conversation's type
 _CONFIDENCE = "confidence"
 
 
-@lru_cache(4096)
 def plain(column: str) -> str:
     """ "Incident ID*+" is "incident id", and Jira's "Custom field (Topic)" is "topic"."""
     text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", fold(column[:200])))
-    text = re.sub(
-        r"^custom field \((.*)\)$|^(?:fields|custom_attributes|custom_fields)\.(.*?)(?:\.name)?$", r"\1\2", text
-    )
+    if custom := _CUSTOM_FIELD.fullmatch(text):
+        text = "".join(filter(None, custom.groups()))
     return " ".join(re.findall(r"[^\W_]+|#", text))
+
+
+def unrepeated(column: str) -> str:
+    """Without the number that a repeated header was given."""
+    return re.sub(r" \(\d+\)$", "", column)
+
+
+def _is_person(column: str) -> bool:
+    return plain(unrepeated(column)) in PEOPLE or bool(_NESTED_PERSON.fullmatch(column))
+
+
+@dataclasses.dataclass
+class Column:
+    """What the rows show of one column."""
+
+    values: set[str] = dataclasses.field(default_factory=set)  # the first few that differ
+    rows: int = 0  # that have a value
+    is_object: bool = False
+
+    def add(self, value: Any) -> None:
+        if not is_blank(value) and value not in ([], {}):
+            self.rows += 1
+            self.is_object = self.is_object or (isinstance(value, dict | list) and is_object(value))
+            if len(self.values) <= len(_CHANNELS):
+                self.values.add(fold(as_text(shown(value))))
 
 
 class HeaderWords:
@@ -64,9 +106,9 @@ class HeaderWords:
         return not re.search("[,;|\t]", str(cell)) and plain(str(cell)) in self.names
 
 
-@dataclass
+@dataclasses.dataclass
 class Options:
-    """The options of `evalkit import` that name columns."""
+    """The options of `evalkit import` that say how to read the export."""
 
     id: str | None
     inputs: Sequence[str]
@@ -74,6 +116,8 @@ class Options:
     predicted: Sequence[str]
     keep: Sequence[str]
     names: Sequence[str]
+    markup: Sequence[str]
+    rows: str | None
 
     @property
     def named(self) -> list[str]:
@@ -84,18 +128,24 @@ class Options:
 class Choice:
     """The columns that the options name, and the usual ones where they name none."""
 
-    def __init__(self, file: str, filled: dict[str, bool], options: Options, config: Config | None) -> None:
-        """`filled` says of each column whether it has a value; `config` is None for a new suite."""
-        self.file, self.filled, self.config = file, filled, config
-        self.keep = list(dict.fromkeys(map(self._named, options.keep)))
-        kept_people = [column for column in self.keep if plain(column) in PEOPLE]
+    def __init__(
+        self, file: str, columns: dict[str, Column], size: int, options: Options, config: Config | None
+    ) -> None:
+        """`size` is the number of rows; `config` is None for a new suite."""
+        self.file, self.columns, self.size, self.config = file, columns, size, config
+        self.passed_over: dict[str, str] = {}  # a column with a usual name: why it was not taken
+        self.keep = list(dict.fromkeys(self._named(name, objects=True) for name in options.keep))
+        inside = tuple(f"{column}." for column in self.keep)
+        kept_people = [c for c in self._values() if _is_person(c) and (c in self.keep or c.startswith(inside))]
         self.names = list(dict.fromkeys([*map(self._named, options.names), *kept_people]))
+        self.markup = dict(map(self._markup, options.markup))  # by column, or under "" for all
         self.expected = self._fields("--expected", options.expected, [])
         self.predicted = self._fields("--predicted", options.predicted, list(self.expected))
         self.inputs = list(dict.fromkeys(map(self._named, options.inputs))) or self._usual_inputs()
         self.id = self._named(options.id) if options.id else None
         if options.id is None:
-            self.id = self._usual([(config and config.columns.id) or "", *IDS], self.inputs)
+            own = (config and config.columns.id) or ""
+            self.id = self._usual([own, *IDS], self.inputs, given=[own])
         if not self.expected:
             answered = [field for field in self.predicted if field != _CONFIDENCE]
             # A lone bare --predicted answers whichever field a new suite turns out to have.
@@ -115,23 +165,62 @@ class Choice:
                     f"references with --expected {field}=COLUMN."
                 )
 
+    def _values(self) -> list[str]:
+        """The columns that hold values, rather than other columns."""
+        return [name for name, column in self.columns.items() if not column.is_object]
+
+    def _outermost(self, columns: list[str]) -> list[str]:
+        """`tags` stands for `tags.name`, `tags.id` and so on. A nested key that is always blank is not worth naming."""
+        listed = set(columns)
+        parents = {name: [name[: dot.start()] for dot in re.finditer(r"\.", name)] for name in columns}
+        return [n for n in columns if listed.isdisjoint(parents[n]) and (self.columns[n].rows or not parents[n])]
+
     def _cannot_tell(self, what: str, remedy: str) -> EvalkitError:
-        columns = listing(map(quoted, self.filled), 100)
-        return EvalkitError(f"{self.file}: {what} The columns are {columns}. {remedy}")
+        columns = listing(map(quoted, self._outermost(self._values())), 100)
+        return EvalkitError(" ".join([f"{self.file}: {what} The columns are {columns}.", *self._not_taken(), remedy]))
 
-    def _named(self, name: str) -> str:
+    def _not_taken(self) -> list[str]:
+        return [f"{quoted(column)} was not taken, since {why}." for column, why in self.passed_over.items()]
+
+    def _named(self, name: str, *, objects: bool = False) -> str:
         for spelling in (str, fold, plain):
-            found = [column for column in self.filled if spelling(column) == spelling(name)]
-            if len(found) == 1:
-                return found[0]
-        raise self._cannot_tell(
-            f"there is no column {quoted(name)}.", suggestion(name, self.filled).strip() or "Name one."
-        )
+            if found := [column for column in self.columns if spelling(column) == spelling(name)]:
+                break
+        if len(found) != 1:
+            remedy = suggestion(name, self.columns).strip() or "Name one."
+            raise self._cannot_tell(f"there is no column {quoted(name)}.", remedy)
+        if self.columns[found[0]].is_object and not objects:
+            inside = self._outermost([column for column in self._values() if column.startswith(f"{found[0]}.")])
+            raise EvalkitError(
+                f"{self.file}: {quoted(found[0])} holds objects, not a text or a label. Name one of its keys: "
+                f"{listing(map(quoted, inside), 40)}."
+            )
+        return found[0]
 
-    def _usual(self, names: Iterable[str], taken: Iterable[str | None], *, empty: bool = False) -> str | None:
-        free = [column for column in self.filled if column not in taken and (empty or self.filled[column])]
-        by_name = {plain(re.sub(r" \(\d+\)$", "", column)): column for column in reversed(free)}
-        return next((by_name[plain(name)] for name in names if plain(name) in by_name.keys() - {""}), None)
+    def _markup(self, pair: str) -> tuple[str, str]:
+        column, _, kind = pair.rpartition("=")
+        if kind.lower() not in markup.KINDS:
+            raise EvalkitError(f"--markup: {not_one_of('the markup', kind, markup.KINDS)}")
+        return column and self._named(column, objects=True), kind.lower()
+
+    def _usual(
+        self, names: Iterable[str], taken: Iterable[str | None], *, empty: bool = False, given: Iterable[str] = ()
+    ) -> str | None:
+        """The first column with one of these names. It must vary, unless its name or its one value is `given`."""
+        free = [column for column in self._values() if column not in taken and (empty or self.columns[column].rows)]
+        meant = set(map(fold, given))
+        for name in filter(None, map(plain, names)):
+            for column in (column for column in free if plain(unrepeated(column)) == name):
+                found = self.columns[column]
+                if fold(column) in meant or (found.values and found.values <= meant):
+                    return column
+                if len(found.values) == 1 and found.rows == self.size > 1:
+                    self.passed_over[column] = "it is the same in every row"
+                elif name == "type" and len(found.values) > 1 and found.values <= _CHANNELS:
+                    self.passed_over[column] = "it is the channel"
+                else:
+                    return column
+        return None
 
     def _fields(self, option: str, pairs: Sequence[str], new_fields: list[str]) -> dict[str, str]:
         known = list(self.config.fields("label")) if self.config else new_fields
@@ -151,8 +240,12 @@ class Choice:
 
     def _usual_inputs(self) -> list[str]:
         taken = [*self.expected.values(), *self.predicted.values()]
-        own = [self._usual([name or ""], taken) for name in as_list(self.config and self.config.columns.input)]
-        found = own if all(own) else [self._usual(SUBJECTS, taken), self._usual(BODIES, taken)]
+        names = [name or "" for name in as_list(self.config and self.config.columns.input)]
+        found = [self._usual([name], taken, given=names) for name in names]
+        if not all(found):
+            body = self._usual(BODIES, taken)
+            # Beside a body, a subject may well be the same in each row.
+            found = [self._usual(SUBJECTS, taken, given=self.columns if body else ()), body]
         if found[0] and plain(found[-1] or "") == "ticket":
             found = found[:1]  # beside a subject, that is the ticket's number
         if not any(found):
@@ -172,7 +265,9 @@ class Choice:
             for field in tried:
                 usual = CATEGORIES if field == main else PRIORITIES if plain(field) in PRIORITIES else []
                 names = [own.get(field, ""), f"expected {field}", f"expect {field}", field, *usual]
-                if column := self._usual(names, [*taken, *found.values()], empty=empty):
+                labels = self.config.output[field].allowed if self.config else []
+                meant = [*names[:3], "expected", "expect", *labels, *([field] if self.config else [])]
+                if column := self._usual(names, [*taken, *found.values()], empty=empty, given=meant):
                     found[field] = column
             if found:
                 return found
@@ -189,16 +284,27 @@ class Choice:
         parts += [f"kept {listing(map(quoted, self.keep))}"] if self.keep else []
         lines = [f"Columns: {'; '.join(parts)}."]
         used = [self.id, *self.inputs, *self.expected.values(), *self.predicted.values(), *self.keep]
-        dropped = [column for column in self.filled if column not in used]
+        inside = tuple(f"{column}." for column in used if column)
+        dropped = [c for c in self._outermost(self._values()) if c not in used and not c.startswith(inside)]
         if dropped:
             lines.append(f"Dropped: {listing(map(quoted, dropped), 15)}. Keep one for slicing with --keep COLUMN.")
         for column in used:
-            if (twin := f"{column} (2)") in dropped and self.filled[twin]:
+            if (twin := f"{column} (2)") in dropped and self.columns[twin].rows:
                 lines.append(f"The header has {quoted(column)} twice. The second is called {quoted(twin)}.")
+        lines += self._not_taken()
+        if all(plain(column) in SUBJECTS for column in self.inputs):
+            lines.append(
+                "There is no body, so the cases are subjects only, and a score on them says little about whole "
+                "tickets. Name the body with a second --input, or export it too (Zendesk's CSV has none; its JSON has)."
+            )
         if not self.expected:
             lines.append("No column looks like a label. If one is, name it: --expected FIELD=COLUMN")
         return lines
 
     @property
     def other_people(self) -> list[str]:
-        return [c for c, filled in self.filled.items() if filled and plain(c) in PEOPLE and c not in self.names]
+        return [
+            column
+            for column in self._outermost([c for c in self._values() if self.columns[c].rows and _is_person(c)])
+            if not any(f"{name}.".startswith(f"{column}.") for name in self.names)
+        ]

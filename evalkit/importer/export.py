@@ -11,22 +11,21 @@ from typing import Any
 
 from evalkit.errors import EvalkitError, quoted
 from evalkit.formatting import listing, plural
-from evalkit.importer.columns import IDS, Choice, HeaderWords, Options, plain
-from evalkit.importer.labels import is_empty
-from evalkit.importer.markup import is_html, readable
-from evalkit.importer.personal import NAME, People, find, redact
+from evalkit.importer.columns import IDS, Choice, Column, HeaderWords, Options, plain
+from evalkit.importer.labels import Labels, is_empty
+from evalkit.importer.markup import has_tags, readable
+from evalkit.importer.personal import NAME, People, find, is_personal_number, redact, redact_cell
 from evalkit.suite import limits
+from evalkit.suite.case_file import from_cell
 from evalkit.suite.config import Config, OutputField
+from evalkit.suite.nested import is_object, is_rich_text, paths, shown
 from evalkit.suite.recordings import typed
-from evalkit.suite.tables import holds_more, read_rows
+from evalkit.suite.tables import holds_more, read_rows, with_progress
 from evalkit.suite.values import as_list, as_text, fold, is_blank, sha256
 
 CONTENT_ID = re.compile(r"\bt[0-9a-f]{12}$")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
-_NUMBER_COLUMNS = {
-    "[PHONE]": r"\b(?:(?:tele)?phone|tel|telefono?|mobile|cell|fax|whatsapp)\b",
-    "[CARD]": r"\bcard\b",
-}
+_CONVERTED = {"html": "turned from HTML into text", "jira": "turned from Jira's markup into text"}
 
 
 @dataclass
@@ -37,7 +36,7 @@ class Ticket:
     cells: dict[str, Any]
     expected: dict[str, Any] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def text(self) -> str:
         return " ".join(" ".join(self.parts).split())
 
@@ -50,76 +49,78 @@ class Ticket:
         return self.own_id or self.content_id
 
     def answer(self, column: str, field: OutputField) -> Any:
-        cell = self.cells.get(column)
+        cell = shown(self.cells.get(column))
         return typed("" if is_empty(cell) else as_text(cell), field, is_table=True)
 
 
-def _flat(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in row.items():
-        if isinstance(value, dict) and value.get("type") == "doc":
-            yield prefix + key, _document_text(value).strip()
-        elif isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif value is not None or "." not in prefix:
-            yield prefix + key, None if isinstance(value, float) and not math.isfinite(value) else value
+def _finite(value: Any) -> Any:
+    """pandas writes a missing value as NaN, which a case file cannot hold."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _document_text(node: Any) -> str:
-    """Of Jira's rich text, the Atlassian Document Format."""
-    if not isinstance(node, dict):
-        return ""
-    inner = as_text(node.get("text")) + "".join(map(_document_text, as_list(node.get("content"))))
-    return inner + "\n" * (node.get("type") in ("paragraph", "heading", "codeBlock", "hardBreak"))
-
-
-def _is_serial(id: str) -> bool:
-    """A helpdesk's number may look like a phone's."""
-    return id.isdigit() and len(id) < 15
-
-
-def _number_kind(column: str, value: Any) -> str | None:
-    """Bare digits are personal where their column says so."""
-    if sum(map(str.isdigit, as_text(value))) < 7 or re.search(r"[^\W\dxXeE]|^\d{4}-\d\d-\d\d", as_text(value)):
-        return None
-    return next((kind for kind, words in _NUMBER_COLUMNS.items() if re.search(words, plain(column))), None)
+def _read(path: Path, options: Options, config: Config | None) -> list[tuple[int, dict[str, Any]]]:
+    if holds_more(path, limits.CASES):
+        raise EvalkitError(f"{path.name} is over the limit of {limits.CASES:,} rows. Export a shorter period.")
+    rows = read_rows(
+        path,
+        HeaderWords([*options.named, *(config.output if config else ())]),
+        encoding_remedy='Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.',
+        allow_nan=True,
+        under=options.rows,
+        under_remedy="Choose one with --rows KEY.",
+    )
+    return [(number, dict(paths(_finite(row)))) for number, row in rows]
 
 
 class Export:
     def __init__(self, path: Path, options: Options, config: Config | None) -> None:
-        if holds_more(path, limits.CASES):
-            raise EvalkitError(f"{path.name} is over the limit of {limits.CASES:,} rows. Export a shorter period.")
-        known = HeaderWords([*options.named, *(config.output if config else ())])
-        remedy = 'Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.'
-        rows = [(n, dict(_flat(row))) for n, row in read_rows(path, known, encoding_remedy=remedy, allow_nan=True)]
-        if not rows:
+        if not (rows := _read(path, options, config)):
             raise EvalkitError(f"{path.name} has no rows. Export it again.")
-        filled: dict[str, bool] = {}
+        columns: dict[str, Column] = defaultdict(Column)
         for _, row in rows:
             for column, value in row.items():
-                filled[column] = filled.get(column) or not is_blank(value)
+                columns[column].add(value)
         self.name, self.size = path.name, len(rows)
-        self.choice = Choice(path.name, filled, options, config)
-        self.remarks: dict[str, list[int]] = defaultdict(list)  # what was done: the rows
-        self.tickets = [ticket for number, row in rows if (ticket := self._ticket(number, row))]
+        self.choice = Choice(path.name, dict(columns), len(rows), options, config)
+        self.remarks: dict[str, dict[int, None]] = defaultdict(dict)  # what was done: the rows
+        self.tickets = [ticket for row in with_progress(rows, "Reading") if (ticket := self._ticket(*row))]
         if not self.tickets:
-            columns = listing(map(quoted, self.choice.inputs))
-            raise EvalkitError(f"{path.name}: {columns} is blank in every row. Name the ticket: --input COLUMN")
-        names = (name for _, row in rows for name in self._names(row))
-        self._people = People(names, (ticket.text for ticket in self.tickets))
+            inputs = listing(map(quoted, self.choice.inputs))
+            raise EvalkitError(f"{path.name}: {inputs} is blank in every row. Name the ticket: --input COLUMN")
+        texts = (part for ticket in self.tickets for part in ticket.parts)
+        self._people = People((name for _, row in rows for name in self._names(row)), texts)
+
+    def _remark(self, row: int, what: str) -> None:
+        self.remarks[what][row] = None
 
     def _ticket(self, number: int, row: dict[str, Any]) -> Ticket | None:
-        cells = [as_list(row.get(column)) for column in self.choice.inputs]
-        texts = ["\n\n".join(map(as_text, cell)) for cell in cells]
-        if sum(map(len, texts)) > limits.TICKET_CHARACTERS:
-            self.remarks[f"left out: over the limit of {limits.TICKET_CHARACTERS:,} characters"].append(number)
+        if sum(len(as_text(row.get(column))) for column in self.choice.inputs) > limits.TICKET_CHARACTERS:
+            self._remark(number, f"left out: over the limit of {limits.TICKET_CHARACTERS:,} characters")
             return None
-        parts = [_number_kind(c, t) or redact(readable(t)) for c, t in zip(self.choice.inputs, texts, strict=True)]
+        parts = [
+            "\n\n".join(self._text(number, column, item) for item in as_list(shown(row.get(column))))
+            for column in self.choice.inputs
+        ]
         if not any(part.strip() for part in parts):
-            self.remarks["left out: no ticket text"].append(number)
+            self._remark(number, "left out: no ticket text")
             return None
-        if any(map(is_html, texts)):
-            self.remarks["turned from HTML into text"].append(number)
         return Ticket(number, self._own_id(number, row), parts, row)
+
+    def _text(self, number: int, column: str, value: Any) -> str:
+        """What every cell goes through, the ticket's or not. Names are taken out later, once all are known."""
+        chosen = [kind for name, kind in self.choice.markup.items() if f"{column}.".startswith(f"{name}.")]
+        markup = chosen[-1] if chosen else self.choice.markup.get("", "auto")
+        text, kind = readable(value, markup)
+        if kind in _CONVERTED:
+            undo = " (--markup text would keep it)" if markup == "auto" and not is_rich_text(value) else ""
+            self._remark(number, _CONVERTED[kind] + undo)
+        elif markup == "auto" and has_tags(text):
+            self._remark(number, "kept with tags, which seem to be quoted (--markup html would take them out)")
+        return redact_cell(column, text)
 
     def _own_id(self, number: int, row: dict[str, Any]) -> str | None:
         if not (column := self.choice.id):
@@ -132,18 +133,28 @@ class Export:
             reason = "rounded by a spreadsheet, like 1.23E+12"
         elif (
             column in self.choice.names
-            or _number_kind(column, id)
-            or (find(id) and not (_is_serial(id) or (id.isdigit() and plain(column) in IDS)))
+            or is_personal_number(column, id)
+            or (find(id) and not (id.isdigit() and (len(id) < 15 or plain(column) in IDS)))  # a helpdesk's number
             or People(()).redact(id, self._names(row)) != id
         ):
             reason = "personal data"
         else:
             return id
-        self.remarks[f"given an id from the content, since {quoted(column)} is {reason}"].append(number)
+        self._remark(number, f"given an id from the content, since {quoted(column)} is {reason}")
         return None
 
     def _names(self, row: dict[str, Any]) -> list[str]:
-        return [as_text(name) for column in self.choice.names for name in as_list(row.get(column))]
+        return [as_text(name) for column in self.choice.names for name in as_list(shown(row.get(column)))]
+
+    def labels(self, ticket: Ticket, column: str, labels: Labels, name: str) -> list[str]:
+        """What a cell gives for the label field with this name."""
+        cell = shown(from_cell(ticket.cells.get(column)))
+        if is_object(cell):
+            raise EvalkitError(
+                f"{self.name}, row {ticket.row}, column {quoted(column)}: it holds an object, not a label, so nothing "
+                "was imported. Name a column of labels."
+            )
+        return labels.values(name, cell)
 
     def merge_repeats(self) -> None:
         """Call once the references are read. The first row of an id is its ticket."""
@@ -163,7 +174,7 @@ class Export:
             for column in self.choice.predicted.values() if kept.text == ticket.text else ():
                 if is_empty(kept.cells.get(column)):
                     kept.cells[column] = ticket.cells.get(column)
-            self.remarks[remark].append(ticket.row)
+            self._remark(ticket.row, remark)
         for id in disputed:
             first[id].expected = {}
         self.tickets = list(first.values())
@@ -171,17 +182,32 @@ class Export:
     def without_names(self, ticket: Ticket, text: str) -> str:
         return self._people.redact(text, self._names(ticket.cells))
 
+    def kept(self, ticket: Ticket) -> Iterator[tuple[str, Any]]:
+        """The cells that --keep names."""
+        for column in self.choice.keep:
+            value = shown(ticket.cells.get(column))
+            if len(as_text(value)) > limits.TICKET_CHARACTERS:
+                most = limits.TICKET_CHARACTERS
+                self._remark(ticket.row, f"without {quoted(column)}, which is over the limit of {most:,} characters")
+            elif not is_blank(value := self.safe(ticket, column, value)):
+                yield column, value
+
     def safe(self, ticket: Ticket, column: str, value: Any) -> Any:
-        """A cell other than the ticket's, without personal data."""
+        """A cell other than the ticket's, without markup or personal data."""
         if isinstance(value, list):
             return [self.safe(ticket, column, item) for item in value]
-        if isinstance(value, dict):
-            return {redact(key): self.safe(ticket, key, item) for key, item in value.items()}
-        if is_blank(value) or (plain(column).split()[-1:] == ["id"] and _is_serial(as_text(value))):
+        if isinstance(value, dict) and not is_rich_text(value):
+            # Beside a custom field's name, `value` is known by that name.
+            inner = {"value": as_text(value["name"])} if "name" in value else {}
+            return {
+                self.without_names(ticket, redact(key)): self.safe(ticket, f"{column}.{inner.get(key, key)}", item)
+                for key, item in value.items()
+            }
+        if is_blank(value):
             return value
         if column in self.choice.names:
             return NAME
-        text = _number_kind(column, value) or self.without_names(ticket, redact(readable(as_text(value))))
+        text = self.without_names(ticket, self._text(ticket.row, column, value))
         return value if text == as_text(value) else text
 
     def describe(self) -> Iterator[str]:

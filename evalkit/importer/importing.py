@@ -5,12 +5,12 @@ from pathlib import Path
 
 from evalkit.errors import EvalkitError, not_one_of, quoted, raise_all
 from evalkit.formatting import plural
-from evalkit.importer.columns import Options
-from evalkit.importer.destination import Destination, open_destination
+from evalkit.importer.columns import Options, unrepeated
+from evalkit.importer.destination import PRODUCTION, Destination, open_destination
 from evalkit.importer.export import Export
 from evalkit.importer.labels import Labels, is_empty
+from evalkit.importer.messages import account
 from evalkit.importer.plan import Plan
-from evalkit.importer.telling import account
 from evalkit.scoring.checks import is_confidence
 from evalkit.suite.folder import PathArg
 
@@ -26,6 +26,8 @@ def import_file(
     maps: Sequence[str] = (),
     keep: Sequence[str] = (),
     names: Sequence[str] = (),
+    markup: Sequence[str] = (),
+    rows: str | None = None,
     sample: int | None = None,
     hold_out: float | None = None,
     regression: bool = False,
@@ -40,11 +42,12 @@ def import_file(
             raise EvalkitError(
                 f"{file} is one of the files that the import writes. Rename it, or choose another --into."
             )
-        options = Options(id, inputs, expected, predicted, keep, names)
+        options = Options(id, inputs, expected, predicted, keep, names, markup, rows)
         export = Export(Path(file), options, None if suite.is_new else suite.config)
         choice = export.choice
         suite.read(list(choice.expected), [field for field in choice.predicted if field not in choice.expected])
         if choice.predicted:
+            _refuse_own_columns(suite)
             suite.read_answers()
         labels = Labels(suite.config.fields("label"), maps, suite.open_fields)
         _read_references(export, labels)
@@ -54,6 +57,15 @@ def import_file(
         plan.place(sample, regression=regression)
         suite.save(plan.cases, plan.waiting, plan.answers, labels.listed)
     return account(plan)
+
+
+def _refuse_own_columns(suite: Destination) -> None:
+    production = suite.config.candidates.get(PRODUCTION)
+    if production and (production.columns or production.candidate):
+        raise EvalkitError(
+            f"suite.toml: [candidates.{PRODUCTION}] names its own columns or candidate, which the answers of an "
+            "import would lack. Rename it, and import again."
+        )
 
 
 def _refuse_other_scale(export: Export, suite: Destination) -> None:
@@ -73,7 +85,9 @@ def _refuse_other_scale(export: Export, suite: Destination) -> None:
 def _read_references(export: Export, labels: Labels) -> None:
     problems = []
     for name, column in export.choice.expected.items():
-        cells = [labels.values(name, ticket.cells.get(column)) for ticket in export.tickets]
+        # Jira gives each of a ticket's labels a column, all under one header.
+        repeats = [c for c in export.choice.columns if labels.fields[name].multiple and unrepeated(c) == column != c]
+        cells = [[v for c in (column, *repeats) for v in export.labels(t, c, labels, name)] for t in export.tickets]
         labels.learn(name, (value for values in cells for value in values))
         unknown: dict[str, list[int]] = {}
         for ticket, values in zip(export.tickets, cells, strict=True):

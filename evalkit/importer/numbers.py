@@ -19,7 +19,8 @@ _ISSUED = re.compile(r"(?:4|5[0-8]|6\d|2[2-7]|3[0589])\d{14,17}|3[47]\d{13}|3[06
 _GAP = r"(?:\)? ?[-/.] ?|\) ?| ?\(| )?"
 _INTERNATIONAL = re.compile(rf"(?<![\d:])(?<!\d[.,](?=0))(?=(\(?(?:\+ ?|\b00)[1-9](?:{_GAP}\d){{7,15}}))")
 _NORTH_AMERICAN = re.compile(
-    rf"(?<![{LETTER}$€£#])(?<!\d[.,-])(?=((?:1[ .-])?(?:\(\d{{3}}\)[ -]?|\d{{3}}[ .-])\d{{3}}[ .-]\d{{4}}(?![.,-]?\d)))"
+    rf"(?<![{LETTER}$€£#])(?<!\d[.,-])"
+    r"(?=((?:1[ .-])?(?:\(\d{3}\)[ -]?|\d{3}[ .-])\d{3}[ .-]\d{4}(?![.,-]?\d)))"
 )
 _NATIONAL = re.compile(rf"(?<![{LETTER}])(?<!\d[-/.])(?!(?<=\d )[1-9]\d{{0,8}}\b)(?=(\(?\d(?:{_GAP}\d){{6,14}}))")
 _END = re.compile(rf"[{LETTER}](?![{LETTER}]|[-.]\d)")
@@ -116,7 +117,7 @@ def phones_and_cards(text: str) -> Iterator[Found]:
                 free = _blanked(free, [found.span() for found in _NO_PHONE.finditer(free, max(start - 6, 0), stop + 9)])
             taken: list[tuple[int, int]] = []
             for begin, end in _readings(pattern, free, max(start - 3, 0), stop):
-                number = _Number(near[max(begin - _CONTEXT, 0) : begin], near[begin:end], near[end : end + 20])
+                number = _Number(near[max(begin - _CONTEXT, 0) : begin], near[begin:end], free[end : end + 20])
                 if not (taken and begin < taken[-1][1]) and is_one(number):
                     taken.append((begin, end))
                     yield offset + begin, offset + end, placeholder

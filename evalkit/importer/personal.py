@@ -17,10 +17,8 @@ _EMAIL = re.compile(
 _NO_MAILBOX = re.compile(r"^git@|@\dx\.(?:png|jpe?g|gif|webp|svg)$|@v?\d+\.\d+\.|\.service$")
 _LOOKALIKES = dict(zip("\xa0\u2009\u202f\u2010\u2011\u2012–\uff20\uff0b", "   ----@+", strict=True))
 _NUMBER_COLUMNS = {
-    "[PHONE]": re.compile(
-        r"\b(?:(?:tele|cell|mobile)?phone(?:number)?|tel|telefono?|mobile|cell|fax|whatsapp|msisdn)\b"
-    ),
-    "[CARD]": re.compile(r"\bcard(?:number)?\b"),
+    "[PHONE]": re.compile(r"\b(?:(?:tele)?phone|tel|telefono?|mobile|cell|fax|whats ?app|msisdn|caller id)\b"),
+    "[CARD]": re.compile(r"\bcard\b"),
 }
 
 
@@ -47,19 +45,31 @@ def find(text: str) -> list[Found]:
     return sorted(found)
 
 
+def is_personal_number(column: str, text: str) -> str | None:
+    """The placeholder for a cell of bare digits whose column says that they are a phone's or a card's."""
+    name = _column_words(column)
+    if _is_number(text) and (not name.endswith(" id") or name.endswith("caller id")):
+        return next((placeholder for placeholder, words in _NUMBER_COLUMNS.items() if words.search(name)), None)
+    return None
+
+
 def find_in_cell(column: str, text: str) -> list[Found]:
-    """As `find`, where the column's name says what a number on its own is."""
-    name = " ".join(re.findall(r"[^\W_]+", _plain(column)))
-    if sum(map(str.isdigit, text[:40])) < 7 or re.search(r"[^\W\dxXeE]|^\d{4}-\d\d-\d\d", text):
+    """As `find`, where the column's name says what a number on its own is, as a word before it would."""
+    if not _is_number(text):
         return find(text)
-    if not name.endswith(" id"):
-        for placeholder, words in _NUMBER_COLUMNS.items():
-            if words.search(name):
-                return [(0, len(text), placeholder)]
-    heading = f"{name}: "
-    number = re.sub(r"(?<=\d{9})\.0$", "", text)  # as pandas writes a column with a gap
-    found = [(start - len(heading), end - len(heading), mark) for start, end, mark in find(heading + number)]
-    return [span for span in found if span[0] >= 0]
+    if placeholder := is_personal_number(column, text):
+        return [(0, len(text), placeholder)]
+    heading = f"{_column_words(column)}: "
+    found = find(heading + re.sub(r"(?<=\d{9})\.0$", "", text))  # as pandas writes a column with a gap
+    return [(start - len(heading), end - len(heading), mark) for start, end, mark in found if start >= len(heading)]
+
+
+def _is_number(text: str) -> bool:
+    return not re.search(r"[^\W\dxXeE]|^\d{4}-\d\d-\d\d", text) and sum(map(str.isdigit, text)) >= 7
+
+
+def _column_words(column: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", _plain(re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", column))))
 
 
 def _apart(spans: Iterable[Found]) -> Iterator[Found]:

@@ -11,6 +11,7 @@ from evalkit.importer.labels import Labels
 from evalkit.importer.personal import NAME
 from evalkit.scoring.checks import is_confidence
 from evalkit.suite.case import ticket_text
+from evalkit.suite.tables import with_progress
 from evalkit.suite.values import is_blank
 
 _REGRESSION = "reg-"
@@ -36,12 +37,12 @@ class Plan:
         # A row without an id may be there under one that an earlier export, or a person, gave it.
         self._by_text: dict[str, list[str]] = defaultdict(list)
         for id, value in suite.inputs.items():
-            text = one_spaced(value)
             if not CONTENT_ID.search(id):
+                text = one_spaced(value)
                 self._by_text[_outline(text) if NAME in text else text].append(id)
 
     def place(self, sample: int | None, *, regression: bool) -> None:
-        tickets, prefix = self.export.tickets, _REGRESSION * regression
+        tickets, prefix = self.export.tickets, _REGRESSION if regression else ""
         # Drawn from the whole export, so that the same command adds nothing the second time.
         chosen = {ticket.id for ticket in tickets}
         if sample:
@@ -49,7 +50,7 @@ class Plan:
             chosen |= sample_of([t for t in tickets if not t.expected], sample)
         references = {case.id: case.expected for case in self.suite.cases}
         placed: set[str] = set()
-        for ticket in tickets:
+        for ticket in with_progress(tickets, "Adding"):
             if id := self._present_as(ticket):
                 if not self._is(ticket, id):
                     self.other_text.append(id)
@@ -81,7 +82,7 @@ class Plan:
         ids = [prefix + id for id in (ticket.id, ticket.content_id) for prefix in ("", _REGRESSION)]
         if found := next((id for id in ids if id in self.suite.inputs), None):
             return found
-        if ticket.own_id:
+        if ticket.own_id or not self._by_text:
             return None
         keys = (ticket.text, _outline(ticket.text), _outline(self.export.without_names(ticket, ticket.text)))
         return next((id for key in keys for id in self._by_text.get(key, ()) if self._is(ticket, id)), None)
@@ -94,9 +95,7 @@ class Plan:
         case: Record = {"id": id, "input": self.suite.shaped(self.choice.inputs, parts)}
         if ticket.expected:
             case["expected"] = ticket.expected
-        for column in self.choice.keep:
-            if not is_blank(value := ticket.cells.get(column)):
-                case[self.suite.key_for(column)] = self.export.safe(ticket, column, value)
+        case |= {self.suite.key_for(column): value for column, value in self.export.kept(ticket)}
         if draw(id.removeprefix(_REGRESSION), "hold out") < self.hold_out:
             case = {key: value for key, value in case.items() if key.lower() != "held_out"}
             case["held_out"] = True
@@ -108,17 +107,18 @@ class Plan:
         for name, column in self.choice.predicted.items():
             field = self.suite.config.output[name]
             if field.type == "label":
-                values = self.labels.values(name, ticket.cells.get(column))
+                values = self.export.labels(ticket, column, self.labels, name)
                 values = [v if self.labels.knows(name, v) else self.export.safe(ticket, column, v) for v in values]
                 strays += [f"{name} {quoted(v)}" for v in values if not self.labels.knows(name, v)]
-                strays += [] if values or field.multiple or not field.required else [f"a blank {name}"]
+                if field.required and not values and not field.multiple:
+                    strays.append(f"a blank {name}")
                 value: Any = self.labels.spelt(name, values)
             else:
                 value = ticket.answer(column, field)
                 if field.type != "confidence" or not is_confidence(value):
                     value = self.export.safe(ticket, column, value)
-                    odd = field.type == "confidence" and (field.required or not is_blank(value))
-                    strays += [f"{name} {quoted(value)}"] * odd
+                    if field.type == "confidence" and (field.required or not is_blank(value)):
+                        strays.append(f"{name} {quoted(value)}")
             if field.required or not is_blank(value):
                 output[name] = value
         if id in self.recorded:

@@ -2,15 +2,16 @@
 
 import csv
 import re
+import sys
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import date, datetime, time, timedelta
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 from evalkit.errors import EvalkitError, not_one_of, quoted
 from evalkit.formatting import listing, plural
@@ -19,6 +20,7 @@ from evalkit.suite.values import as_text, fold, parse_json
 
 Row = tuple[int, dict[str, Any]]  # the row's number as an editor shows it, and its cells by column
 Cells = tuple[int, list[str]]
+Item = TypeVar("Item")
 JSON_LINES = (".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _TOP_ROWS = 50  # how far down a header may stand
@@ -73,6 +75,13 @@ def read_rows(
         else:
             formats = not_one_of("the format", suffix, (*JSON_LINES, ".json", *TABLES))
             raise EvalkitError(f"{path.name}: {formats} Save it as one of those.")
+
+
+def with_progress(rows: Collection[Item], job: str) -> Iterable[Item]:
+    """Draws a bar on standard error once the job has taken a second; in a log, every ten."""
+    from tqdm import tqdm
+
+    return tqdm(rows, job, unit="ticket", delay=1, leave=False, mininterval=0.1 if sys.stderr.isatty() else 10)
 
 
 def holds_more(path: Path, rows: int) -> bool:

@@ -13,6 +13,8 @@ _FLAGS = {
     **dict.fromkeys(("false", "no", "n", "0", ""), False),
 }
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+)?")
+# Chinese and Japanese have no spaces, so there a character is a word.
+_WORD = re.compile(r"[^\W\u3040-\u9fff]+|[\u3040-\u9fff]")
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -36,6 +38,16 @@ def fold(value: Any) -> str:
     """Equal for spellings that look alike: other letter case, spaces, or way of encoding an accent."""
     text = as_text(value)
     return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip().casefold()
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(fold(text))
+
+
+def wording(value: str | dict[str, Any]) -> str:
+    """Equal for inputs that repeat each other: the same words, whatever the letter case and punctuation."""
+    text = value if isinstance(value, str) else "\n".join(map(as_text, value.values()))
+    return " ".join(words(text)) or text.strip()
 
 
 def literal(value: Any) -> str | None:

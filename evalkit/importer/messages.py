@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from evalkit.errors import quoted
 from evalkit.formatting import listing, named, plural
-from evalkit.importer.destination import PRODUCTION, has_production, is_held_out, parts_of
+from evalkit.importer.destination import PRODUCTION, has_production, is_held_out
 from evalkit.importer.personal import KINDS, NAME
 from evalkit.importer.plan import Plan
-from evalkit.suite.values import as_text, fold
+from evalkit.suite.values import as_text, fold, wording
 
 
 def account(plan: Plan) -> list[str]:
@@ -57,11 +57,13 @@ def _unlike_earlier_imports(plan: Plan) -> Iterator[str]:
     if not plan.hold_out and any(case.held_out for case in old):
         yield "The suite has held-out cases, but without --hold-out every new one is open."
     keys = {key for case in old for key in case.meta} | {"group" for case in old if case.group}
-    if lost := [quoted(column) for column in choice.filled if fold(column) in keys and column not in choice.keep]:
+    if lost := [quoted(column) for column in choice.columns if fold(column) in keys and column not in choice.keep]:
         yield f"Earlier cases have {listing(lost)}, which without --keep the new ones lack."
-    known = {max(parts, key=len): parts for case in old if (parts := parts_of(case.input))}
-    new = [(case, parts_of(case["input"])) for case in plan.cases]
-    if twins := [case["id"] for case, parts in new if any(part in known and known[part] <= parts for part in parts)]:
+    # An earlier import may have had the body without its subject.
+    known = {wording(case.input) for case in old}
+    new = {case["id"]: case["input"] for case in plan.cases if known}
+    forms = {id: [given, *(given.values() if isinstance(given, dict) else ())] for id, given in new.items()}
+    if twins := [id for id, texts in forms.items() if not known.isdisjoint(filter(None, map(wording, texts)))]:
         yield (
             f"Under another id, the suite already had the text of {plural(len(twins), 'new case')} "
             f"({_named(plan, twins)}). Both count; remove one. evalkit audit --reveal lists duplicates."
