@@ -10,7 +10,22 @@ from evalkit.version import __version__
 if TYPE_CHECKING:
     from evalkit import commands as commands
     from evalkit import explore, plot, show
-    from evalkit.api import Comparison, Run, Suite, audit, compare, evaluate, history, load_run, load_suite, run, style
+    from evalkit.api import (
+        Comparison,
+        Run,
+        Suite,
+        audit,
+        compare,
+        drift,
+        estimate,
+        evaluate,
+        history,
+        load_run,
+        load_suite,
+        run,
+        sample,
+        style,
+    )
 
 __all__ = [
     "Comparison",
@@ -21,6 +36,8 @@ __all__ = [
     "__version__",
     "audit",
     "compare",
+    "drift",
+    "estimate",
     "evaluate",
     "explore",
     "history",
@@ -28,6 +45,7 @@ __all__ = [
     "load_suite",
     "plot",
     "run",
+    "sample",
     "show",
     "style",
 ]

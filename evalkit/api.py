@@ -12,6 +12,9 @@ import pandas as pd
 
 from evalkit.analysis.audit import audit as audit
 from evalkit.analysis.differences import MARGIN
+from evalkit.analysis.drift import drift as drift
+from evalkit.analysis.sampling import estimate as estimate
+from evalkit.analysis.sampling import sample as sample
 from evalkit.comparison import Differences
 from evalkit.errors import EvalkitError
 from evalkit.formatting import say
