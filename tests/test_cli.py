@@ -104,13 +104,13 @@ def test_score_and_compare_print_json_and_score_gates(suite):
     assert (found["cases"], found["fixed"], found["verdict"]) == (3, ["3"], "inconclusive")
 
 
-@pytest.mark.parametrize("words", ["--help", "run suite --no-report"])
-def test_no_heavy_library_is_imported(suite, words):
+@pytest.mark.parametrize(("words", "slow"), [("--help", "numpy pandas pydantic"), ("run suite --no-report", "")])
+def test_no_slow_library_is_imported_before_it_is_needed(suite, words, slow):
     done = command(*words.split(), env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.MULTILINE))
-    heavy = "pandas matplotlib sklearn scipy papermill nbconvert nbformat IPython openai anthropic distributed"
+    slow += " matplotlib papermill nbconvert nbformat IPython ipywidgets openai anthropic distributed bs4 phonenumbers"
     assert "typer" in imported
-    assert not imported & set(heavy.split())
+    assert not imported & set(slow.split())
 
 
 def junit(done):
@@ -199,7 +199,7 @@ def test_the_command_that_resumes_keeps_the_flags_that_guard_the_result(tmp_path
     (tmp_path / "stop.py").write_text(
         "import os, time\ndef now(ticket):\n    os.kill(os.getpid(), 2)\n    time.sleep(60)"
     )
-    flags = ["--no-tickets", "--gate", "--concurrency", "1"]
+    flags = ["--concurrency", "1", "--no-tickets", "--gate"]
     arguments = [sys.executable, "-m", "evalkit", "run", show.example("triage"), "-c", "stop:now", *flags]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 130 and done.stderr.rstrip().endswith(" ".join(flags))

@@ -1,0 +1,131 @@
+"""evalkit.evaluate: from a DataFrame to an ordinary run."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from small_suites import mine, ratio
+
+import evalkit
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def frame():
+    columns = {
+        "text": ["refund me", "it crashes", "refund twice", "crashes again"],
+        "label": ["billing", "bug", "billing", "bug"],
+        "pred": ["billing", "bug", "bug", "bug"],
+        "score": [0.9, 0.8, 0.3, 0.7],
+        "plan": ["pro", "pro", "free", None],
+    }
+    return pd.DataFrame(columns, index=[10, 11, 12, 13])
+
+
+def evaluate(frame, **options):
+    return evalkit.evaluate(
+        frame, **{"input": "text", "expected": "label", "predicted": "pred", "quiet": True} | options
+    )
+
+
+def test_a_column_of_predictions_gives_an_ordinary_run_and_suite(frame):
+    before = frame.copy()
+    run = evaluate(frame, confidence="score")
+    assert isinstance(run, evalkit.Run) and frame.equals(before)
+    assert (ratio(mine(run, "pred")["metrics"]["passed"]), mine(run, "pred")["failures"]) == ((3, 4), ["12"])
+    assert run.thresholds(at=[0.5])[["coverage", "precision"]].values.tolist() == [[0.75, 1]]
+    assert run.trials.filter(like="meta_").columns.tolist() == ["meta_plan"]
+    assert mine(evalkit.run(run.folder / "suite", quiet=True), "pred") == mine(run, "pred")
+    edit = run.edit("12", expected="bug", why="It is one.")
+    assert ratio(mine(edit.run, "pred")["metrics"]["passed"]) == (4, 4)
+
+
+def test_several_columns_and_functions_are_compared_and_no_candidate_sees_more_than_the_input(frame):
+    seen = []
+
+    def keywords(ticket):
+        seen.append(ticket)
+        return "billing" if "refund" in ticket["text"] else "bug"
+
+    frame = frame.assign(subject=["a", None, "c", "d"], key=list("wxyz"))
+    options = {"predicted": {"old": "pred"}, "confidence": {"old": "score"}, "candidates": [keywords], "id": "key"}
+    run = evaluate(frame, input=["subject", "text"], **options)
+    assert seen[:2] == [{"subject": "a", "text": "refund me"}, {"subject": "", "text": "it crashes"}]
+    assert evalkit.compare(run).summary()["fixed"] == ["y"]
+
+
+def test_a_fitted_pipeline_is_a_candidate_with_a_confidence(frame):
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(frame["text"], frame["label"])
+    trials = evaluate(frame, predicted=None, candidates=model, trials=2).trials
+    assert trials["passed"].tolist() == [True] * 8 and set(trials["candidate"]) == {"Pipeline"}
+    assert trials["confidence"][::2].tolist() == approx(model.predict_proba(frame["text"]).max(1))
+
+
+def test_a_missing_prediction_fails_and_an_unseen_class_is_wrong_but_well_formed(frame):
+    run = evaluate(
+        frame.assign(pred=[np.nan, "other", "billing", "Bug"], score=[0.9, 0.8, np.nan, 1]), confidence="score"
+    )
+    assert run.trials["passed"].tolist() == [False, False, True, False]
+    assert run.confusions()["predicted"].tolist() == ["(error)", "other", "(no valid label)"]
+
+
+@pytest.mark.parametrize(
+    ("references", "answers"),
+    [
+        ([1, 0, 1, 0], [1.0, 0.0, 1.0, np.nan]),
+        ([True, False, True, False], pd.array([True, False, True, None], "boolean")),
+        (pd.Categorical(list("abab")), pd.Categorical(list("abaa"))),
+        ([["a", "b"], ["a"], [], ["b"]], [("b", "a"), np.array(["a"]), [], {"a"}]),
+    ],
+    ids=["numbers", "booleans", "categories", "sets"],
+)
+def test_labels_may_have_any_of_pandas_types(frame, references, answers):
+    assert evaluate(frame.assign(label=references, pred=answers)).trials["passed"].tolist() == [True] * 3 + [False]
+
+
+def test_any_other_column_is_metadata_whatever_its_name_or_type(frame):
+    more = frame.assign(id=1, input="x", expected="y", when=pd.Timestamp("2026-01-02"), group=list("aabb"), size=np.inf)
+    run = evaluate(more, abstain="bug")
+    row = run.trials.iloc[0]
+    assert (row["id"], row["ticket"], row["group"], row["meta_expected_column"]) == ("10", "refund me", "a", "y")
+    assert row["meta_when"].startswith("2026-01-02") and ratio(mine(run, "pred")["metrics"]["abstention"]) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "said"),
+    [
+        (lambda f: f, {"input": "txet"}, 'the column "txet" is not one of .* Did you mean "text"'),
+        (lambda f: f, {"predicted": "label"}, "every answer would be right"),
+        (lambda f: f, {"input": ["text", "label"]}, "would see the answer"),
+        (lambda f: f, {"predicted": None}, "nothing to evaluate"),
+        (lambda f: f, {"predicted": pd.Series(["a"])}, "Add it to the frame"),
+        (lambda f: f, {"trials": 3}, "cannot give 3 trials"),
+        (lambda f: f, {"confidence": {"perd": "score"}}, 'Did you mean "pred"'),
+        (lambda f: f, {"candidates": {"odd": 7}}, "cannot be called"),
+        (lambda f: f.assign(score=f["score"] * 100), {"confidence": "score"}, 'is 90.0 for "10", not a number from 0'),
+        (lambda f: f.assign(label=["a", None, "a", np.nan]), {}, r'no reference in "label" in 2 rows \(11, 13\)'),
+        (lambda f: f.assign(text=["a", None, " ", "d"]), {}, r"no ticket in 2 rows \(11, 12\)"),
+        (lambda f: pd.concat([f, f]), {}, 'index repeats "10".*reset_index'),
+        (lambda f: f, {"id": "plan"}, '"plan" is blank in row 4'),
+        (lambda f: f.iloc[:0], {}, "an empty DataFrame"),
+        (lambda f: f.to_dict(), {}, "a dict"),
+        (lambda f: f.rename(columns={"plan": "pred"}), {}, '"pred" twice'),
+    ],
+)
+def test_bad_input_is_refused_by_name_and_leaves_no_file(frame, tmp_path, change, options, said):
+    with pytest.raises(evalkit.EvalkitError, match=said):
+        evaluate(change(frame), **options)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_a_frame_given_to_run_is_pointed_to_evaluate(frame):
+    with pytest.raises(evalkit.EvalkitError, match=r"a DataFrame, not a suite's folder.*evalkit\.evaluate"):
+        evalkit.run(frame)
