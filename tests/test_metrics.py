@@ -103,15 +103,30 @@ def test_label_agreement_counts_errors_and_leaves_out_cases_with_several_referen
     assert labels["macro_f1"] == approx(f1_score(true, given, average="macro"))
 
 
-def test_a_set_of_labels_is_one_class(tmp_path):
+def test_a_set_of_labels_is_one_class_in_the_released_keys_and_several_in_the_labels(tmp_path):
     cases = [case | {"expected": r} for case, r in zip(numbered(3), [["a", "b"], ["a", "b"], ["a"]], strict=True)]
     suite = write(tmp_path / "suite", cases, output={"label": {"labels": ["a", "b"], "multiple": True}})
     done = run(suite, {1: ["b", "a"]}, ["a"])
     assert mine(done)["labels"]["label"]["macro_f1"] == approx(2 / 3)
-    assert done.labels().set_index("label").loc[["a + b", "a"], ["right", "support"]].values.tolist() == [
-        [1, 2],
-        [1, 1],
-    ]
+    assert done.labels()[["label", "right", "support", "given"]].values.tolist() == [["a", 3, 3, 3], ["b", 1, 2, 1]]
+
+
+def test_several_labels_at_once_have_scikit_learns_f1(tmp_path):
+    random, names = np.random.default_rng(0), ["a", "b", "a + b", "d", "unused"]
+    true, given = ([[x for x in names[:4] if random.random() < 0.4] for _ in range(60)] for _ in "tg")
+    true = [labels or ["d"] for labels in true]
+    cases = [case | {"expected": {"tags": r, "team": "a"}} for case, r in zip(numbered(60), true, strict=True)]
+    output = {"tags": {"labels": names, "multiple": True}, "team": {"labels": ["a", "b"]}}
+    answers = {n: {"tags": labels, "team": "a"} for n, labels in enumerate(given, 1)} | {1: CRASH, 2: "junk"}
+    done = run(write(tmp_path / "suite", cases, output=output), answers)
+    true, given = map(MultiLabelBinarizer(classes=names[:4]).fit_transform, (true, [[], [], *given[2:]]))
+    averages = ("micro", "macro", "weighted", "samples")
+    assert mine(done)["labels"]["tags"]["multilabel"] == approx(
+        {f"{average}_f1": f1_score(true, given, average=average) for average in averages}
+    )
+    assert "multilabel" not in mine(done)["labels"]["team"]
+    assert done.labels()["label"].tolist() == [*names[:4], "a"]
+    assert done.labels()["f1"][:4].tolist() == approx(f1_score(true, given, average=None))
 
 
 @pytest.fixture(scope="module")

@@ -6,27 +6,37 @@ import numpy as np
 import pandas as pd
 
 from evalkit.analysis.thresholds import cost_fates, short_numbers, with_confidence
-from evalkit.scoring.costs import abstentions, mean_cost, missed_prices, possible_prices, prices_of, trial_costs
+from evalkit.errors import raise_all
+from evalkit.scoring.costs import cost_per_ticket, missed_prices, prices_of, trial_costs
 from evalkit.scoring.intervals import Numbers
+from evalkit.scoring.metrics import abstentions, by_candidate
 from evalkit.suite.config import Config
+from evalkit.suite.validation import checked, cost_problems
 
 _FOLDS = 10
 _CHEAPEST = ("cheapest_threshold", "cheapest_value", "cross_validated", "answer_all", "hand_off_all")
 
 
+def with_prices(config: Config, **given: Any) -> Config:
+    """The suite, with the prices that are given in place of its own."""
+    prices = config.costs.model_dump() if config.costs else {}
+    prices |= {key: value for key, value in given.items() if value is not None}
+    if not prices:
+        return config
+    priced = config.model_copy(update={"costs": checked({"costs": prices}, "run.costs()").costs})
+    raise_all([f"run.costs(): {problem}" for problem in cost_problems(priced)])
+    return priced
+
+
 def costs(trials: pd.DataFrame, config: Config) -> pd.DataFrame:
     """A row for each candidate: `value`, `low`, `high`, and the parts of `value`: `wrong`, `missed`, `handoff`."""
     rows = []
-    for name, own in trials.groupby("candidate", sort=False):
+    for name, own in by_candidate(trials).items():
         cost, handed = trial_costs(own, config), abstentions(own)
         priced = ~np.isnan(missed_prices(own, config))
-        mean = mean_cost(cost.reshape(own["id"].nunique(), -1), possible_prices(config))
         parts = {"wrong": ~handed & ~priced, "missed": ~handed & priced, "handoff": handed}
-        rows.append(
-            {"candidate": name}
-            | {key: mean[key] for key in ("value", "low", "high")}
-            | {part: (cost * charged).mean() for part, charged in parts.items()}
-        )
+        means = {part: (cost * charged).mean() for part, charged in parts.items()}
+        rows.append({"candidate": name, **cost_per_ticket(own, config), **means})
     return pd.DataFrame(rows)
 
 

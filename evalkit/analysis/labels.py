@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit.scoring.intervals import RATE_KEYS, Numbers, rates
+from evalkit.scoring.intervals import Numbers, rates
 from evalkit.suite.config import Config
 
 ERROR, INVALID = "(error)", "(no valid label)"
@@ -24,6 +24,7 @@ def label_pairs(trials: pd.DataFrame, config: Config) -> pd.DataFrame:
 
     The columns are `candidate`, `field`, `id`, the names of what was `expected` and `predicted`, whether that is
     `right`, and whether the reference is `single`, as against a choice of acceptable labels.
+    A `multiple` field also has the labels themselves, in `expected_set` and `predicted_set`.
     """
     frames = []
     for name, field in config.fields("label").items():
@@ -35,7 +36,9 @@ def label_pairs(trials: pd.DataFrame, config: Config) -> pd.DataFrame:
             single=True,
         )
         pairs["right"] = pairs["expected"] == pairs["predicted"]
-        if expected.dtype == object and not field.multiple:
+        if field.multiple:
+            pairs = pairs.assign(expected_set=expected.astype(object), predicted_set=predicted.astype(object))
+        elif expected.dtype == object:
             choices = expected[[isinstance(reference, list) for reference in expected]]
             pairs.loc[choices.index, "single"] = False
             pairs.loc[choices.index, "right"] = np.array(
@@ -63,26 +66,30 @@ def label_rates(pairs: pd.DataFrame, side: str) -> pd.DataFrame:
     return rates(single, ["candidate", "field", "label"], "right")
 
 
+def _mentions(pairs: pd.DataFrame) -> pd.DataFrame:
+    """A row for each pair and each `label` in it: whether that was `expected`, `given` and so `right`."""
+    single = pairs[pairs["single"]].reset_index(drop=True)
+    sides = []
+    for side in ("expected", "predicted"):
+        named = single[side].mask(single[side].isin([ERROR, INVALID]))
+        if "expected_set" in single:
+            named = single[f"{side}_set"].where(single["expected_set"].notna(), named).explode()
+        sides.append(named.dropna().astype("str").rename("label").rename_axis("pair").reset_index())
+    found = sides[0].merge(sides[1], how="outer", indicator="side")
+    side = found.pop("side")
+    found = found.assign(expected=side != "right_only", given=side != "left_only", right=side == "both")
+    return found.join(single[["candidate", "field", "id"]], on="pair")
+
+
 def labels(pairs: pd.DataFrame, config: Config) -> pd.DataFrame:
     """A row for each candidate, field and label that was a reference or an answer, in the suite's order."""
-    keys, single = ["candidate", "field", "label"], pairs[pairs["single"]]
+    keys, mentions = ["candidate", "field", "label"], _mentions(pairs)
+    precision, recall, overlap = (
+        rates(mentions, keys, "right", of).set_index(keys) for of in ("given", "expected", None)
+    )
+    table = pd.DataFrame({"support": recall["of"], "given": precision["of"], "right": overlap["count"]}, dtype=int)
     # F1 is 2J / (1 + J), where J is the rate right of the trials with the label on either side. J has an interval.
-    sides = (
-        single.rename(columns={"expected": "label"}),
-        single[~single["right"]].rename(columns={"predicted": "label"}),
-    )
-    overlap = (
-        rates(pd.concat(sides), keys, "right").set_index(keys).drop([ERROR, INVALID], level="label", errors="ignore")
-    )
-    precision, recall = (
-        label_rates(pairs, side).set_index(keys).reindex(overlap.index) for side in ("predicted", "expected")
-    )
-    ends = list(RATE_KEYS[2:])
-    table = (
-        pd.DataFrame({"support": recall["of"], "given": precision["of"], "right": overlap["count"]})
-        .fillna(0)
-        .astype(int)
-    )
+    ends = ["value", "low", "high"]
     for name, rate in (("precision", precision), ("recall", recall), ("f1", 2 * overlap[ends] / (1 + overlap[ends]))):
         table[[name, f"{name}_low", f"{name}_high"]] = rate[ends]
     places = {(name, label): n for name, field in config.output.items() for n, label in enumerate(field.allowed)}
@@ -107,24 +114,46 @@ def agreement(pairs: pd.DataFrame) -> dict[str, Any]:
     codes, names = pd.factorize(np.concatenate(list(sides)))
     true, given = np.where(np.isin(names, [ERROR, INVALID])[codes], len(names), codes).reshape(2, -1)
     margins = (np.bincount(side, minlength=len(names) + 1) for side in (true, given, true[true == given]))
-    found = agreement_from_margins(*margins)
-    return {"of": of, **{name: None if np.isnan(value) else float(value) for name, value in found.items()}}
+    found = agreement_from_terms(agreement_terms(*margins).sum(1))
+    entry = {"of": of, **{name: None if np.isnan(value) else float(value) for name, value in found.items()}}
+    if "expected_set" in pairs and pairs["expected_set"].notna().any():
+        entry["multilabel"] = _multilabel(pairs)
+    return entry
 
 
-def agreement_from_margins(true: Numbers, given: Numbers, hits: Numbers) -> dict[str, Any]:
-    """From each label's counts, on the last axis.
+def _multilabel(pairs: pd.DataFrame) -> dict[str, float]:
+    """scikit-learn's four averages of F1, in which each label counts by itself. An error gives no label."""
+    mentions = _mentions(pairs)
+    by_label, by_trial = (
+        mentions.groupby(key)[["expected", "given", "right"]].sum().to_numpy() for key in ("label", "pair")
+    )
+    true, given, hits = by_label.T
+    return {
+        "micro_f1": float(_f1(true.sum(), given.sum(), hits.sum())),
+        "macro_f1": float(_f1(true, given, hits).sum() / max(len(true), 1)),
+        "weighted_f1": float(_f1(true, given, hits) @ true / max(true.sum(), 1)),
+        "samples_f1": float(_f1(*by_trial.T).sum() / len(pairs)),
+    }
 
-    The tests hold this to scikit-learn, whose import would more than double the time of a small run.
-    """
-    true, given, hits = (np.asarray(counts, float) for counts in np.broadcast_arrays(true, given, hits))
-    n, chance = true.sum(-1), (true * given).sum(-1)
-    excess = hits.sum(-1) * n - chance
-    spread = (n * n - (true**2).sum(-1)) * (n * n - (given**2).sum(-1))
-    f1 = 2 * hits / np.maximum(true + given, 1)
-    with np.errstate(invalid="ignore", divide="ignore"):
+
+def _f1(true: Any, given: Any, hits: Any) -> Any:
+    return 2 * hits / np.maximum(true + given, 1)
+
+
+def agreement_terms(true: Numbers, given: Numbers, hits: Numbers) -> Numbers:
+    """What each label adds to the sums that agreement needs, so that a sweep can update two labels at a time."""
+    f1 = _f1(true, given, hits)
+    return np.array([true, hits, true**2, given**2, true * given, f1 * true, f1, true + given > 0], float)
+
+
+def agreement_from_terms(sums: Numbers) -> dict[str, Any]:
+    """The tests hold this to scikit-learn, whose import would more than double the time of a small run."""
+    n, hits, true_squares, given_squares, chance, weighted, f1, used = np.where(sums[0], sums, np.nan)
+    excess, spread = hits * n - chance, (n * n - true_squares) * (n * n - given_squares)
+    with np.errstate(invalid="ignore"):
         return {
-            "weighted_f1": (f1 * true).sum(-1) / n,
-            "macro_f1": f1.sum(-1) / (true + given > 0).sum(-1),
+            "weighted_f1": weighted / n,
+            "macro_f1": f1 / used,
             "mcc": excess / np.where(spread, np.sqrt(spread), np.inf),
             "kappa": excess / (n * n - chance),
         }

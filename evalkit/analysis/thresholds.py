@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from evalkit import formatting
+from evalkit.analysis.labels import agreement_from_terms, agreement_terms
 from evalkit.errors import EvalkitError, quoted
 from evalkit.scoring.costs import charged, prices_of
 from evalkit.scoring.intervals import Numbers, effective_size, wilson
+from evalkit.scoring.metrics import by_candidate
 from evalkit.suite.config import Config
 
 _RATES = ("coverage", "precision", "accuracy", "abstention_accuracy", "in_scope_accuracy", "weighted_f1", "mcc")
@@ -33,8 +35,7 @@ def with_confidence(trials: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     """Each candidate that ever stated a valid confidence, with all its trials."""
     if "confidence" not in trials:
         return []
-    candidates = trials.groupby("candidate", sort=False)
-    return [(str(name), own) for name, own in candidates if own["confidence"].notna().any()]
+    return [(name, own) for name, own in by_candidate(trials).items() if own["confidence"].notna().any()]
 
 
 def short_numbers(threshold: float) -> Iterator[float]:
@@ -119,7 +120,7 @@ def _sweep(trials: pd.DataFrame, config: Config, steps: Numbers) -> pd.DataFrame
             "accuracy": accuracy(every),
             "abstention_accuracy": accuracy(out_of_scope),
             "in_scope_accuracy": accuracy(1 - out_of_scope),
-            "weighted_f1": agreement["weighted_f1"],
+            "weighted_f1": np.round(agreement["weighted_f1"], 12) + 0.0,
             "mcc": agreement["mcc"],
             "cost": cost,
         }
@@ -162,14 +163,4 @@ def _running_agreement(trials: pd.DataFrame, config: Config, withheld: Numbers) 
     labels = np.c_[kept, instead].ravel()
     given = np.c_[-counted, counted].ravel()
     changes = np.c_[0 * given, given, given * (labels == truth.repeat(2))]
-    return _agreement(_running_sums(tallies, labels, changes, _agreement_terms)[:, 2 * withheld])
-
-
-def _agreement_terms(true: Numbers, given: Numbers, hits: Numbers) -> Numbers:
-    return np.array([true, hits, true**2, given**2, true * given, true * 2 * hits / np.maximum(true + given, 1)])
-
-
-def _agreement(sums: Numbers) -> dict[str, Any]:
-    n, hits, true_squares, given_squares, chance, f1 = np.where(sums[0], sums, np.nan)
-    spread = np.sqrt((n * n - true_squares) * (n * n - given_squares))
-    return {"weighted_f1": np.round(f1 / n, 12) + 0.0, "mcc": (hits * n - chance) / np.where(spread, spread, np.inf)}
+    return agreement_from_terms(_running_sums(tallies, labels, changes, agreement_terms)[:, 2 * withheld])

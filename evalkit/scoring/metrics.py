@@ -33,6 +33,12 @@ def per_case(trials: pd.DataFrame, holds: Any) -> Numbers:
     return np.add.reduceat(np.asarray(holds, int), np.flatnonzero(trials["trial"] == 1))
 
 
+def abstentions(trials: pd.DataFrame) -> Numbers:
+    if "abstained" not in trials:
+        return np.zeros(len(trials), bool)
+    return trials["abstained"].to_numpy(bool, na_value=False)
+
+
 def metric_names(trials: pd.DataFrame) -> list[str]:
     """All but pass@j, pass^j and the judges'."""
     checks = [column.removeprefix("check_") for column in trials.columns if column.startswith("check_")]
@@ -54,6 +60,11 @@ def tally(trials: pd.DataFrame, metric: str) -> pd.DataFrame:
     elif metric == "false_abstention":
         states, wrong, requested = trials["abstained"], ~trials["may_abstain"], ~trials["should_abstain"]
         count, unknown = states.fillna(False) & wrong, states.isna() & wrong
+    elif metric == "precision":
+        of = trials["completed"] & ~abstentions(trials)
+        count, unknown = trials["passed"] & of, ~trials["completed"]
+    elif metric == "coverage":
+        count, unknown = trials["completed"] & ~abstentions(trials), ~trials["completed"]
     elif metric in ("abstention", "in_scope"):
         requested = trials["should_abstain"] == (metric == "abstention")
         count = trials["passed"] & requested
