@@ -17,9 +17,9 @@ from matplotlib.lines import Line2D
 from evalkit import formatting
 from evalkit.errors import EvalkitError
 from evalkit.report.markup import COLOURS, colours_in
-from evalkit.report.wording import metric_title
+from evalkit.report.wording import metric_title, number, row_in_words
 
-__all__ = ["confusions", "differences", "history", "rates", "reliability", "thresholds"]
+__all__ = ["confusions", "costs", "differences", "frontier", "history", "rates", "reliability", "thresholds"]
 
 _WIDTH = 6.0  # inches; narrow enough to be read whole on a phone
 _MARKERS = "osD^vP<X"
@@ -38,7 +38,7 @@ def rates(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None)
     ax = _intervals(rows, ax, lambda row: words(row | {"of": int(row.get("of", 0))}))
     ax.set_xlim(0, 1)
     _percent(ax.xaxis)
-    return _finish(ax, rows, title, _lowest(rows), legend=_has_series(rows))
+    return _finish(ax, rows, title, _finding(rows), legend=_has_series(rows))
 
 
 def differences(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None, margin: float = 0) -> Axes:
@@ -95,24 +95,83 @@ def confusions(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = 
     return _finish(ax, frame, title, finding, legend=False)
 
 
-def thresholds(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None) -> Axes:
-    """Precision against coverage, from `run.thresholds()`: what answering fewer tickets buys."""
+def thresholds(
+    frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None, proven: pd.DataFrame | None = None
+) -> Axes:
+    """Precision against coverage, from `run.thresholds()`. `proven`, a `run.guarantee()`, marks its thresholds."""
     _require(frame, "thresholds", ["coverage", "precision"])
     if not len(frame := frame.dropna(subset="precision")):
         return _nothing(ax)
     ax = _axes(ax, 3.1)
     for look, curve in _series(frame):
-        steps = curve.sort_values("coverage").drop_duplicates("coverage")
-        steps = steps.iloc[np.unique(np.linspace(0, len(steps) - 1, 400).astype(int))]
+        steps = _thinned(curve.sort_values("coverage").drop_duplicates("coverage"))
         # A line between a few confidences would promise thresholds that do not exist.
         shape = {"marker": "", "lw": 1.5} if len(steps) > 20 else {"ls": "", "clip_on": False}
         ax.plot(steps["coverage"], steps["precision"], **look | shape)
     ax.set(xlim=(0, 1), ylim=(None, 1.005))
     _label(ax, "tickets answered (coverage)", "answers that are right (precision)")
     _percent(ax.xaxis, ax.yaxis)
-    widest = frame.loc[frame["coverage"] == frame["coverage"].max()].iloc[0]
-    finding = f"Answering {formatting.percent(widest['coverage'])} of tickets, {_name(widest)} gets"
-    return _finish(ax, frame, title, f"{finding} {formatting.percent(widest['precision'])} of them right")
+    if proven is None or proven.empty:
+        widest = frame.nlargest(1, "coverage").iloc[0]
+        finding = f"Answering {formatting.percent(widest['coverage'])} of tickets, {_name(widest)} gets"
+        return _finish(ax, frame, title, f"{finding} {formatting.percent(widest['precision'])} of them right")
+    target, looks = proven["target"].iloc[0], _looks(frame)
+    ax.axhline(target, color=_SOFT, lw=0.8, ls=":")
+    finding = f"No threshold is proven to make {formatting.exact_percent(target)} of the answers right"
+    for row in proven[proven["candidate"].isin(looks)].dropna(subset="threshold").sort_values("coverage").to_dict("records"):
+        ax.plot(row["coverage"], row["precision"], **looks[row["candidate"]] | {"ms": 8, "mec": "white"})
+        finding = f"With {formatting.exact_percent(target)} proven right, {_name(row)} can answer "
+        finding += f"{formatting.percent(row['coverage'])} of tickets"
+    return _finish(ax, frame, title, finding)
+
+
+def costs(
+    frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None, against: pd.DataFrame | None = None
+) -> Axes:
+    """The `cost` of `run.thresholds()` against the threshold. `against`, a `run.costs()`, adds the lines to beat."""
+    _require(frame, "costs", ["threshold", "cost"])
+    if not len(frame := frame.dropna(subset="cost")):
+        return _nothing(ax)
+    ax, looks = _axes(ax, 3.1), _looks(frame)
+    for look, curve in _series(frame.sort_values("threshold")):
+        steps = _thinned(curve)
+        ax.plot(steps["threshold"], steps["cost"], drawstyle="steps-pre", lw=1.5, color=look["color"])
+    ax.set(xlim=(0, 1), ylim=(0, None))
+    _label(ax, "threshold: tickets with less confidence go to a person", "cost a ticket")
+    if against is None or not len(known := against[against["candidate"].isin(looks)].dropna(subset="cross_validated")):
+        return _finish(ax, frame, title, "")
+    best = known.nsmallest(1, "cross_validated").iloc[0]
+    ax.set_ylim(0, 1.15 * max(frame["cost"].max(), best["answer_all"], best["hand_off_all"]) or 1)
+    higher = max(("answer_all", "hand_off_all"), key=best.get)
+    for column, words in (("answer_all", "answer everything"), ("hand_off_all", "hand everything off")):
+        ax.axhline(best[column], color=_SOFT, lw=0.9, ls="--")
+        place = {"xy": (0.5, best[column]), "xytext": (0, 3 if column == higher else -10), "ha": "center"}
+        ax.annotate(f"{words}: {number(best[column])}", textcoords="offset points", color=_SOFT, **place, **_TEXT)
+    for row in known.to_dict("records"):
+        ax.plot(row["cheapest_threshold"], row["cheapest_value"], **looks[row["candidate"]] | {"ms": 8, "mec": "white"})
+    finding = f"At its cheapest threshold {_name(best)} costs {number(best['cross_validated'])} a ticket, cross-validated"
+    return _finish(ax, frame, title, finding)
+
+
+def frontier(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None) -> Axes:
+    """Each candidate's rate against its `cost_usd_per_1000`. Filled marks are those that nothing beats on both."""
+    _require(frame, "frontier", ["candidate", "value", "low", "high", "cost_usd_per_1000"])
+    frame = frame.dropna(subset=["value", "cost_usd_per_1000"])
+    if frame["cost_usd_per_1000"].nunique() < 2:
+        return _nothing(ax)
+    cost, value = frame["cost_usd_per_1000"].to_numpy(float), frame["value"].to_numpy(float)
+    as_good = (cost <= cost[:, None]) & (value >= value[:, None])
+    frame = frame.assign(unbeaten=~(as_good & ~as_good.T).any(axis=1))
+    ax, best = _axes(ax, 3.2), frame[frame["unbeaten"]].sort_values("cost_usd_per_1000")
+    ax.plot(best["cost_usd_per_1000"], best["value"], color=_SOFT, lw=0.8, ls=":", drawstyle="steps-post")
+    for look, mine in _series(frame):
+        ax.vlines(mine["cost_usd_per_1000"], mine["low"], mine["high"], color=look["color"], alpha=0.4)
+        face = look["color"] if mine["unbeaten"].any() else "white"
+        ax.plot(mine["cost_usd_per_1000"], mine["value"], ls="", mfc=face, clip_on=False, **look | {"ms": 8})
+    ax.set(xlim=(-0.03 * cost.max(), None), ylim=(None, min(ax.get_ylim()[1], 1)))
+    _label(ax, "fees for 1,000 tickets, in dollars; a hollow mark is beaten on both", "trials passed")
+    _percent(ax.yaxis)
+    return _finish(ax, frame, title, f"Nothing beats {formatting.listing(best['candidate'], 4)} on both")
 
 
 def reliability(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None) -> Axes:
@@ -186,6 +245,11 @@ def _axes(ax: Axes | None, height: float, width: float = _WIDTH) -> Axes:
     return ax
 
 
+def _thinned(curve: pd.DataFrame) -> pd.DataFrame:
+    """To as many points as the eye can tell apart."""
+    return curve.iloc[np.unique(np.linspace(0, len(curve) - 1, 400).astype(int))]
+
+
 def _label(ax: Axes, x: str, y: str) -> None:
     ax.set_xlabel(x, color=_SOFT, **_TEXT)
     ax.set_ylabel(y, color=_SOFT, **_TEXT)
@@ -223,27 +287,20 @@ def _series(frame: pd.DataFrame) -> list[tuple[dict[str, Any], pd.DataFrame]]:
 def _row_names(frame: pd.DataFrame) -> list[str]:
     """From the first columns that tell a candidate's rows apart; with one row each, the candidates."""
     figures = {*_RATE, "difference", "candidate"}
-    words = frame[[c for c in frame if c not in figures and frame[c].map(pd.api.types.is_scalar).all()]]
-    words = words.astype(object).fillna("(none)").astype(str).reset_index(drop=True)
-    candidates = frame["candidate"].astype(str).to_numpy() if "candidate" in frame else np.full(len(frame), "")
-    keys: list[Any] = []
+    words = [column for column in frame if column not in figures and frame[column].map(pd.api.types.is_scalar).all()]
+    series, keys = ["candidate"] if "candidate" in frame else [], list[Any]()
 
     def distinct(columns: list[Any]) -> int:
-        return len(set(zip(candidates, *(words[column] for column in columns), strict=True)))
+        return len(frame[columns].drop_duplicates()) if columns else 1
 
     for column in words:
-        if distinct([*keys, column]) > distinct(keys):
+        if distinct([*series, *keys, column]) > distinct([*series, *keys]):
             keys.append(column)
-    if not keys and "candidate" in frame and ("metric" not in words or words["metric"].nunique() == 1):
-        return list(candidates)
-    if not (keys := keys or [column for column in words if column == "metric"] or list(words)[:1]):
+    if not keys and "metric" in words and (distinct(["metric"]) > 1 or distinct(series) == 1):
+        keys = ["metric"]
+    if not (keys := keys or series or words[:1]):
         return [str(name) for name in frame.index]
-    if "metric" in keys:
-        words["metric"] = words["metric"].map(metric_title)
-    for key in keys:
-        if pd.api.types.is_bool_dtype(frame[key]):
-            words[key] = np.where(words[key] == "True", "", "not ") + str(key).replace("_", " ")
-    return [", ".join(row) for row in words[keys].itertuples(index=False)]
+    return [row_in_words(row, keys) for row in frame[keys].to_dict("records")]
 
 
 def _has_series(rows: pd.DataFrame) -> bool:
@@ -269,19 +326,26 @@ def _intervals(rows: pd.DataFrame, ax: Axes | None, words: Callable[[Any], str])
     return ax
 
 
-def _lowest(rows: pd.DataFrame) -> str:
-    """For the first candidate, or else among the candidates."""
-    if "metric" in rows:  # of which less is better
-        rows = rows[rows["metric"] != "false_abstention"]
-    if _has_series(rows):
+def _finding(rows: pd.DataFrame) -> str:
+    """The best of several candidates, or else the first candidate's weakest row."""
+    if "candidate" in rows and not _has_series(rows):
+        best = rows.nlargest(1, "value").iloc[0]
+        return f"{_name(best)} is highest, at {formatting.percent(best['value'])}" if rows["value"].nunique() > 1 else ""
+    if "metric" in rows and rows["metric"].nunique() > 1:
+        if "candidate" in rows and rows["metric"].str.fullmatch(r"pass[@^]\d+").all():
+            ends = rows.groupby("candidate", sort=False)["value"].agg(["max", "min"])
+            name = (ends["max"] - ends["min"]).idxmax()
+            can, always = map(formatting.percent, ends.loc[name])
+            return f"{_short(name, 40)} can pass {can} of cases, {'and' if can == always else 'but'} always passes {always}"
+        # `passed` is below every check, and of false abstentions less is better.
+        rows = rows[~rows["metric"].isin(["passed", "false_abstention"])]
+    if "candidate" in rows:
         rows = rows[rows["candidate"].isin(rows["candidate"].iloc[:1])]
     if rows["value"].nunique() < 2:
         return ""
-    worst, best = (rows.iloc[int(at)] for at in (rows["value"].argmin(), rows["value"].argmax()))
-    if "candidate" in rows and not _has_series(rows):
-        return f"{_name(best)} is highest, at {formatting.percent(best['value'])}"
-    whose = f"{_name(worst)} is lowest on" if "candidate" in rows else "Lowest:"
-    return f"{whose} {_short(worst['row'], 52)}, at {formatting.percent(worst['value'])}"
+    worst = rows.nsmallest(1, "value").iloc[0]
+    whose = f" for {_name(worst)}" if "candidate" in rows else ""
+    return f"Lowest{whose}: {_short(worst['row'], 52)}, {formatting.percent(worst['value'])}"
 
 
 def _finish(ax: Axes, frame: pd.DataFrame, title: str | None, finding: str, legend: bool = True) -> Axes:

@@ -6,26 +6,29 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit.analyse.evaluation import Evaluation
-from evalkit.analyse.label_tables import Confusions
-from evalkit.analyse.summary import summarise
-from evalkit.analyse.tables import failure_table, metric_table, trial_table
+from evalkit.analysis.labels import label_pairs
 from evalkit.formatting import printable
+from evalkit.report.frames import passes
+from evalkit.results import Results
+from evalkit.scoring.intervals import RATE_KEYS
 from evalkit.scoring.reading import output_text
 from evalkit.store.files import write_atomically, writing
+from evalkit.summary.entries import records
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
-_FREE_TEXT = re.compile(r"ticket|rationale|error|output|output_.*|meta_.*")
+_FREE_TEXT = re.compile(r"ticket|rationale|error|output|(output|meta)_.*", re.DOTALL)
+_FAMILIES = ("output_", "expected_", "check_", "judge_", "meta_")
+_USAGE = ["candidate", "model", "attempts", "retries", "input_tokens", "output_tokens", "cost_usd", "cost_estimated"]
 
 
-def write_tables(run: Evaluation, *, tickets: bool) -> None:
+def write_tables(run: Results, *, tickets: bool = True) -> None:
+    """Write the run's tables/*.csv. `tickets=False` leaves out all ticket and output text."""
     folder = run.folder / "tables"
     with writing(folder):
         folder.mkdir(exist_ok=True)
-    for name, table in _tables(run):
-        kept = table if tickets else table[[column for column in table if not _FREE_TEXT.fullmatch(str(column))]]
-        words = kept.select_dtypes(exclude=["number", "bool"]).columns
-        safe = kept.assign(**{column: kept[column].map(_cell, na_action="ignore") for column in words})
+    for name, table in _tables(run, tickets):
+        words = table.select_dtypes(exclude=["number", "bool", "boolean"]).columns
+        safe = table.assign(**{column: table[column].map(_cell, na_action="ignore") for column in words})
         write_atomically(folder / f"{name}.csv", [safe.rename(columns=_cell).to_csv(index=False).encode("utf-8-sig")])
 
 
@@ -34,31 +37,50 @@ def _cell(value: Any) -> Any:
         value = output_text(value)
     if not isinstance(value, str):
         return value
-    return "'" * bool(_FORMULA.match(value)) + printable(value.replace("\r\n", "\n"))
+    text = printable(value.replace("\r\n", "\n"))
+    return f"'{text}" if _FORMULA.match(value) else text
 
 
-def _tables(run: Evaluation) -> Iterator[tuple[str, pd.DataFrame]]:
-    results = summarise(run)["candidates"]
-    yield "metrics", metric_table(run)
-    yield "trials", trial_table(run)
-    yield "failures", failure_table(run)
-    passes = {f"passes_{name}": rates.passes[run.shown] for name, rates in run.rates.items()}
-    yield "cases", pd.DataFrame({"id": run.shown_ids(run.shown), "trials": run.k, **passes})
-    rows: dict[str, list[dict[str, Any]]] = {"slices": [], "gates": [], "labels": [], "confusions": [], "usage": []}
-    for name, result in results.items():
-        for key, metrics in result["slices"].items():
-            rows["slices"] += [{"candidate": name, "slice": key, "metric": m, **rate} for m, rate in metrics.items()]
-        for title, gate in result["gates"].items():
-            said = {key: gate[key] for key in ("rule", "result", "reason")}
-            rows["gates"].append({"candidate": name, "gate": title, **said, **(gate["figure"] or {})})
-        for field in result["labels"]:
-            found, place = Confusions(run, name, field), {"candidate": name, "field": field}
-            rows["confusions"] += [
-                {**place, "reference": t, "answer": a, "trials": n} for (t, a), n in found.counts.items()
-            ]
-            for metric, rate in (("recall", found.recall), ("precision", found.precision)):
-                rows["labels"] += [{**place, "label": label, "metric": metric, **rate(label)} for label in found.labels]
-        used = ("model", "attempts", "retries", "input_tokens", "output_tokens", "cost_usd", "cost_estimated")
-        seconds = {f"seconds_{key}": value for key, value in result["seconds"].items()}
-        rows["usage"].append({"candidate": name, **{key: result[key] for key in used}, **seconds})
-    yield from ((name, pd.DataFrame(found)) for name, found in rows.items() if found)
+def _tables(run: Results, tickets: bool) -> Iterator[tuple[str, pd.DataFrame]]:
+    trials, results = run.shown, run.summary()["candidates"]
+    columns = [*trials.loc[:, :"passed"], *(column for column in trials.columns if column.startswith(_FAMILIES))]
+    columns = [column for column in columns if tickets or not _FREE_TEXT.fullmatch(column)]
+    yield "metrics", run.metrics()
+    yield "trials", trials[columns]
+    yield "failures", run.failures()[columns]
+    cases = passes(run).add_prefix("passes_").reset_index(names="id")
+    cases.insert(1, "trials", run.k)
+    yield "cases", cases
+    yield "usage", run.usage().pipe(lambda usage: usage[_USAGE].join(usage.filter(like="seconds_p")))
+    slices = [
+        {"candidate": name, "slice": key, "metric": metric, **rate}
+        for name, result in results.items()
+        for key, metrics in result["slices"].items()
+        for metric, rate in metrics.items()
+    ]
+    gates = run.gates()
+    figures = [*RATE_KEYS, *(["cases"] if gates["cases"].notna().any() else [])]
+    optional = {
+        "slices": pd.DataFrame(slices),
+        "gates": gates[["candidate", "gate", "rule", "result", "reason", *figures]].convert_dtypes(),
+        "labels": _labels(run),
+        "confusions": _confusions(run),
+    }
+    yield from ((name, table) for name, table in optional.items() if len(table))
+
+
+def _labels(run: Results) -> pd.DataFrame:
+    """A row for each label's recall, and one for its precision."""
+    rows, labels = [], records(run.labels())
+    for metric, of in (("recall", "support"), ("precision", "given")):
+        for row in labels:
+            figures = row["right"], row[of], row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
+            rows.append([row["candidate"], row["field"], row["label"], metric, *figures])
+    return pd.DataFrame(rows, columns=["candidate", "field", "label", "metric", *RATE_KEYS])
+
+
+def _confusions(run: Results) -> pd.DataFrame:
+    """The whole matrix, with the right answers."""
+    pairs = label_pairs(run.shown, run.config).query("single")
+    counts = pairs.groupby(["candidate", "field", "expected", "predicted"], sort=False).size().reset_index(name="trials")
+    return counts.rename(columns={"expected": "reference", "predicted": "answer"})

@@ -17,9 +17,17 @@ from evalkit.report.markup import figure, joined, tag
 from evalkit.report.wording import column_title, metric_title, number
 from evalkit.scoring.reading import output_text
 
-_ID_LISTS = ("ids", "blocking", "examples", "broken")
+_ID_LISTS = ("ids", "blocking", "examples", "broken", "missed", "mistaken")
 _LONG_TEXT = ("ticket", "text", "input", "rationale", "output", "error")
-_SHARES = re.compile(r"(.*_)?(precision|recall|coverage|accuracy|share)|before|after|passed_[ab]")
+_SHARES = re.compile(r"(.*_)?(precision|recall|coverage|accuracy|share)|before|after|rest|target|passed_[ab]")
+
+# The columns that hold a share's count and total, where they are not named after it.
+_COUNTS = [
+    ("recall", "right", "support"),
+    ("precision", "right", "given"),
+    ("precision", "answered_right", "answered"),
+    ("coverage", "answered", "trials"),
+]
 
 
 class _Table(Styler):
@@ -83,8 +91,13 @@ def _parts(frame: pd.DataFrame) -> dict[str, dict[str, str]]:
     parts: dict[str, dict[str, str]] = {str(column): {} for column in frame}
     main = next((column for column in ("value", "difference") if column in frame), None)
     for column in list(parts):
-        prefix = "" if column == main else f"{column}_"
-        named = {role: prefix + role for role in ("count", "of", "low", "high") if prefix + role in frame}
+        named = {role: f"{column}_{role}" for role in ("count", "of", "low", "high")}
+        if column == main or column.startswith("value_"):
+            named = {role: role + column.removeprefix(str(main) if column == main else "value") for role in named}
+        for share, count, of in _COUNTS:
+            if column == share and {count, of} <= set(frame):
+                named |= {"count": count, "of": of}
+        named = {role: name for role, name in named.items() if name in frame}
         if "low" in named and "high" in named:
             parts[column] = named if len(named) == 4 else {role: named[role] for role in ("low", "high")}
     merged = {name for named in parts.values() for name in named.values()}
@@ -103,12 +116,12 @@ def _cell(column: str, named: Mapping[str, str], colours: Mapping[str, str], row
     if isinstance(value, list | tuple | set | np.ndarray):
         items = [str(item) for item in value]
         if column in _ID_LISTS:
-            return markup.case_links(items, 3, _candidate(row), _about(row))
+            return _tickets(column, items, row)
         return ", ".join(items)
     if isinstance(value, dict):
         return markup.said(output_text(value), "code")
     if pd.isna(value) is True:
-        return figure("–") if named else None
+        return "unknown" if re.search("usd|seconds|tokens", column) else figure("–") if named else None
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if named and all(isinstance(row[name], Real) and pd.notna(row[name]) for name in named.values()):
@@ -124,6 +137,13 @@ def _cell(column: str, named: Mapping[str, str], colours: Mapping[str, str], row
             else words
         )
     return _text(column, value, colours)
+
+
+def _tickets(column: str, ids: list[str], row: Mapping[str, Any]) -> Markup:
+    about = ", ".join(filter(None, [_about(row), column if column in ("missed", "mistaken") else ""]))
+    if column in ("missed", "mistaken"):
+        return markup.cases(figure(formatting.plural(len(ids), "ticket") if ids else ""), ids, _candidate(row), about)
+    return markup.case_links(ids, 3, _candidate(row), about)
 
 
 def _with_interval(column: str, interval: dict[str, Any], colour: str) -> Markup:
@@ -160,7 +180,7 @@ def _text(column: str, value: Any, colours: Mapping[str, str]) -> Any:
         return metric_title(text)
     if column in ("result", "verdict", "change") and text.isalpha():
         return markup.mark(text)
-    return markup.said(text, most=None) if column in _LONG_TEXT or "\n" in text else markup.breakable(text)
+    return markup.said(text, most=None) if column in _LONG_TEXT or "\n" in text else text
 
 
 def _candidate(row: Mapping[str, Any]) -> str | None:
@@ -170,4 +190,4 @@ def _candidate(row: Mapping[str, Any]) -> str | None:
 def _about(row: Mapping[str, Any]) -> str:
     """What a row's cases have in common, in the row's own words."""
     keys = ("gate", "metric", "group", "slice", "label", "expected", "predicted")
-    return ", ".join(f"{key} {row[key]}" for key in keys if isinstance(row.get(key), str))
+    return ", ".join(f"{column_title(key).lower()} {row[key]}" for key in keys if isinstance(row.get(key), str))

@@ -1,7 +1,12 @@
 """Plain words for the names of metrics and columns, in charts and tables alike."""
 
 import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import pandas as pd
+
+CUT_SHORT = {"cut_off": "cut off", "refused": "refused", "empty": "empty", "not_storable": "not JSON data"}
 _METRICS = {
     "completed": "gave an output (completed)",
     "shape": "well formed (shape)",
@@ -21,6 +26,25 @@ _COLUMNS = {
     "macro_f1": "F1, each label alike (macro)",
     "mcc": "Correlation with the references (MCC)",
     "kappa": "Agreement beyond chance (kappa)",
+    "micro_f1": "F1, all labels pooled (micro)",
+    "samples_f1": "F1, each ticket alike (samples)",
+    "recall": "Found, of those that are (recall)",
+    "precision": "Right, of those given (precision)",
+    "coverage": "Answered (coverage)",
+    "missed": "Missed",
+    "mistaken": "Wrongly given",
+    "expected": "Reference",
+    "predicted": "Answer",
+    "value_a": "A",
+    "value_b": "B",
+    "rest": "The other cases",
+    "same_cases": "The same cases as",
+    "attempts": "Calls",
+    "seconds_p50": "Median time",
+    "seconds_p95": "95% within",
+    "seconds_p99": "99% within",
+    "input_tokens": "Tokens in",
+    "output_tokens": "Tokens out",
     "q_value": "q-value",
     "cost_usd": "Fees",
     "cost_usd_per_1000": "Per 1,000 tickets",
@@ -45,3 +69,16 @@ def number(value: float) -> str:
     size = abs(value)
     text = f"{value:.2g}" if 0 < size < 0.01 else f"{value:,.{2 if size < 10 else 1 if size < 100 else 0}f}"
     return text.replace("-", "−") if size else "0"
+
+
+def row_in_words(row: Mapping[Any, Any], keys: Sequence[Any]) -> str:
+    """Names a row by the values of its key columns."""
+
+    def word(key: Any, value: Any) -> str:
+        if isinstance(value, bool):
+            return ("" if value else "not ") + str(key).replace("_", " ")
+        if pd.isna(value):
+            return f"(no {key})"
+        return metric_title(str(value)) if key == "metric" else str(value)
+
+    return ", ".join(word(key, row[key]) for key in keys)

@@ -1,0 +1,50 @@
+"""Writes the page of a run, of a comparison, or of any notebook that has run."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from evalkit.comparison import Differences
+from evalkit.errors import EvalkitError
+from evalkit.report.export import export
+from evalkit.report.notebooks import execute, read, save
+from evalkit.report.spreadsheets import write_tables
+from evalkit.results import Results
+from evalkit.store.folder import locked, new_folder
+from evalkit.suite.folder import PathArg
+from evalkit.suite.shipped import NOTEBOOKS
+
+
+def write_report(run: Results, *, tickets: bool = True, notebook: PathArg | None = None) -> Path:
+    """From `notebook`, or else the suite's own, or else the shipped one."""
+    source = Path(notebook) if notebook else NOTEBOOKS / "report.ipynb"
+    if not notebook and run.config.report and run.suite_folder:
+        source = run.suite_folder / run.config.report
+
+    def write_files() -> None:
+        run.write_summaries()
+        write_tables(run, tickets=tickets)
+
+    # The notebook has a process of its own, so the tables are written meanwhile.
+    with locked(run.folder), ThreadPoolExecutor(1) as meanwhile:
+        files = meanwhile.submit(write_files)
+        executed = execute(source, run=run.folder, reveal=run.reveal, tickets=tickets)
+        files.result()
+        save(executed, run.folder / "report.ipynb")
+        return export(executed, run.folder / "report.html", f"{run.config.name}: evalkit report")
+
+
+def write_comparison(comparison: Differences, out: PathArg | None, *, tickets: bool = True) -> Path:
+    a, b = comparison.paths
+    names = {"candidate_a": comparison.a.candidate, "candidate_b": comparison.b.candidate}
+    options = {"margin": comparison.margin, "reveal": comparison.reveal, "tickets": tickets}
+    executed, folder = execute(NOTEBOOKS / "compare.ipynb", a=a, b=b, **names, **options), new_folder(out, "comparisons")
+    save(executed, folder / "compare.ipynb")
+    return export(executed, folder / "compare.html", "{1} against {0}: evalkit comparison".format(*comparison.titles))
+
+
+def write_page(executed: Path) -> Path:
+    """Beside the notebook."""
+    notebook = read(executed)
+    if not any(cell.get("outputs") for cell in notebook.cells):
+        raise EvalkitError(f"{executed} has no outputs. Run it with papermill, or run and save it in Jupyter.")
+    return export(notebook, executed.with_suffix(".html"))

@@ -1,0 +1,167 @@
+"""The first screen: the verdict, what blocks it, who leads, and how much can be routed."""
+
+import re
+from typing import Any
+
+import pandas as pd
+from markupsafe import Markup
+
+from evalkit.analysis.guarantee import guarantee_sentence
+from evalkit.formatting import listing, plural
+from evalkit.report.cases import listed, who
+from evalkit.report.frames import leads, ranking
+from evalkit.report.markup import View, case_links, cases, caution, figure, fold, joined, mark, table, tag, view
+from evalkit.report.style import tabulate
+from evalkit.report.wording import metric_title
+from evalkit.results import Results
+from evalkit.scoring.gates import PLAIN_REASONS
+from evalkit.summary import sentences
+from evalkit.summary.entries import Summary, records
+
+_MOST_BLOCKERS = 5
+_LABELLERS = {"people": "labelled by people", "model": "model-labelled", None: "labeller not stated"}
+
+
+def verdict(run: Results, *, tickets: bool = True) -> View:
+    """What was tested, the verdict, each gate, the tickets that block it and the change since the baseline."""
+    config, summary = run.config, run.summary()
+    results, ranked = summary["candidates"], ranking(run)
+    about = [plural(len(run.cases), "case"), f"{plural(run.k, 'trial')} each", _LABELLERS[config.labelled_by]]
+    about.append(summary["started"][:16].replace("T", " ") + " UTC")
+    deciding = [name for name in ranked if name in run.gated] or ranked
+    names = [*deciding, *(name for name in ranked if name not in deciding)]
+    banners = sentences.verdicts(summary | {"candidates": {name: results[name] for name in names}})
+    parts: list[Any] = [
+        tag("h1", config.name),
+        tag("p.note", summary["note"]) if summary["note"] else None,
+        tag("p.soft", " · ".join(about)),
+        [tag(f"div.banner.{tone}{'' if at < len(deciding) else '.minor'}", words) for at, (tone, words) in enumerate(banners)],
+        [caution(words) for words in [*sentences.cautions(summary), *(run.faults() if tickets else [])]],
+        _lead(run),
+        _routing(run, deciding),
+        [_since_baseline(run, name, results[name]["against_baseline"]) for name in names],
+    ]
+    if not config.gates:
+        return view(parts, _causes(run, ranked[0]))
+    for name in names:
+        details = _gates(name, results[name]["gates"]), _causes(run, name), _blockers(run, name, results[name], tickets)
+        parts.append(tag("div.printed", fold(["The gates for ", who(run, name)], details, opened=name in deciding[:2])))
+    return view(parts)
+
+
+def in_brief(run: Results) -> View:
+    """What a notebook shows for a run."""
+    summary = run.summary()
+    return view(
+        [tag(f"div.banner.minor.{tone}", tag("b", words)) for tone, words in sentences.verdicts(summary)],
+        tabulate(leads(run).rename(columns={"value": "passed"}).rename(columns=_of_passed), hide=("difference", "finding")),
+        [caution(words) for words in [*sentences.cautions(summary), *run.faults()]],
+    )
+
+
+def _of_passed(column: str) -> str:
+    return f"passed_{column}" if column in ("count", "of", "low", "high") else column
+
+
+def _lead(run: Results) -> Markup | None:
+    if len(run.candidates) < 2 or not run.complete:
+        return None
+    found = leads(run)
+    phrases = {
+        "behind by more than chance": "Its lead over {} is more than chance.",
+        "could be chance": "Its lead over {} could be chance.",
+        "as good": "It is no better than {}.",
+    }
+    others = {finding: list(found.loc[found["finding"] == finding, "candidate"]) for finding in phrases}
+    if found["difference"].iloc[1] == 0:
+        phrases["could be chance"] = "It cannot be told from {}."
+    said = [phrases[finding].format(listing(names)) for finding, names in others.items() if names]
+    return tag("p", who(run, found["candidate"].iloc[0]), " ranks first. ", " ".join(said))
+
+
+def _routing(run: Results, deciding: list[str]) -> Markup | None:
+    """For the deciding candidate that can route most, or else the best one."""
+    rows = {row["candidate"]: row for row in records(run.guarantee())}
+    if not (names := [name for name in deciding if name in rows] or list(rows)) or not run.complete:
+        return None
+    name = max(names, key=lambda name: rows[name]["coverage"] or 0)
+    return tag("p", who(run, name), ": ", guarantee_sentence(rows[name]))
+
+
+def _since_baseline(run: Results, name: str, change: Summary | None) -> Markup | None:
+    if not change:
+        return None
+    words: list[Any] = [who(run, name), f" against the baseline ({change['a']}): "]
+    words += [moved_counts(sentences.since_baseline(change), change, name), "."]
+    if ids := change["broken"]:
+        hidden = change["counts"]["broken"] - len(ids)
+        words += [" Broken: ", case_links(ids, 6, name, "broken"), f", and {hidden:,} held out." if hidden else "."]
+    return tag("p", words)
+
+
+def moved_counts(sentence: str, change: Summary, name: str | None = None) -> Markup:
+    """The sentence, in which "5 fixed" and the like lead to their cases."""
+    parts = re.split(r"([\d,]+ (?:fixed|broken|shifted))", sentence)
+    return joined(
+        cases(part, change[part.split()[1]], name, part.split()[1]) if at % 2 else part for at, part in enumerate(parts)
+    )
+
+
+def _gates(name: str, gates: Summary) -> Markup:
+    def why(title: str, gate: Summary) -> Any:
+        blockers = [case_links(gate["blocking"], 3, name, f"blocking the gate {title}")] if gate["blocking"] else []
+        if gate["blocking_held_out"]:
+            blockers.append(joined(f"{gate['blocking_held_out']:,} held out"))
+        reason = tag("div", f"{gate['reason'][0].upper()}{gate['reason'][1:]}.")
+        return [None if gate["reason"] in PLAIN_REASONS.values() else reason, Markup(" and ").join(blockers)]
+
+    def rule(gate: Summary) -> str:
+        return re.sub(r"^pass[@^]\d+", lambda metric: metric_title(metric[0]), gate["rule"])
+
+    rows = [
+        [tag("b", title), mark(gate["result"]), rule(gate), figure(sentences.figure(gate)), why(title, gate)]
+        for title, gate in sorted(gates.items(), key=lambda pair: pair[1]["result"] == "pass")
+    ]
+    width = 5 if any(joined(row[4]) for row in rows) else 4
+    header = ["Gate", "Result", "Wanted", "Found", "What blocks it"]
+    key = tag("small", "A figure reads count/total · rate (95% interval: what another sample of such cases could give).")
+    return joined([table(header[:width], [row[:width] for row in rows]), key])
+
+
+def _causes(run: Results, name: str) -> Markup | None:
+    """Each failed trial under the first thing that went wrong with it."""
+    failed = run.all_trials[(run.all_trials["candidate"] == name) & ~run.all_trials["passed"]]
+    if failed.empty:
+        return None
+    faults = {
+        "never made": failed["kind"] == "not_made",
+        "with an error": ~failed["completed"],
+        "unreadable": ~failed["readable"],
+    }
+    words = {"shape": "with an invalid field or label", "label_match": "with a wrong label", "evidence": "without a true quote"}
+    for check in dict.fromkeys(["shape", "label_match", *run.config.check_names]):
+        faults[words.get(check, f"failing {check}")] = ~failed[f"check_{check}"].fillna(True).astype(bool)
+    faults["with a check that gave no answer"] = ~failed["passed"]
+    first = pd.DataFrame(faults).idxmax(axis="columns")
+
+    def counted(words: str, trials: pd.DataFrame, about: str) -> Markup:
+        return cases(words, [id for id in trials["id"].unique() if id not in run.hidden], name, about)
+
+    groups = {cause: trials for cause in faults if len(trials := failed[first == cause])}
+    causes = [
+        joined(f"all {cause}") if len(trials) == len(failed) > 1 else counted(f"{len(trials):,} {cause}", trials, cause)
+        for cause, trials in groups.items()
+    ]
+    total = counted(plural(len(failed), "trial"), failed, "")
+    return tag("p", who(run, name), " did not pass ", total, ": ", Markup(", ").join(causes), ".")
+
+
+def _blockers(run: Results, name: str, result: Summary, tickets: bool) -> Markup | None:
+    if not (blocking := {id for gate in result["gates"].values() for id in gate["blocking"]}):
+        return None
+    if not (ids := [id for id in run.failures(name)["id"].unique() if id in blocking]):
+        return None
+    title: Any = "The tickets that block it"
+    if ids[_MOST_BLOCKERS:]:
+        title = [f"The worst {_MOST_BLOCKERS} of ", cases(f"{len(ids):,} blocking tickets", ids, name, "blocking a gate")]
+    return joined([tag("h3", title), listed(run, ids[:_MOST_BLOCKERS], [name], tickets)])

@@ -1,0 +1,186 @@
+"""The ready-made views between the verdict and the failures."""
+
+import warnings
+from io import StringIO
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from evalkit.analysis.guarantee import guarantee_sentence
+from evalkit.analysis.labels import AGREEMENT
+from evalkit.analysis.reliability import calibration_sentence
+from evalkit.formatting import dollars, duration, plural, rate
+from evalkit.report import markup
+from evalkit.report.cases import who
+from evalkit.report.frames import best_first, ranking, with_tickets
+from evalkit.report.markup import View, cases, caution, fold, tag, view
+from evalkit.report.style import tabulate
+from evalkit.report.wording import CUT_SHORT, row_in_words
+from evalkit.results import Results
+from evalkit.suite.case import describe_where
+from evalkit.summary.entries import records
+
+_MOST_ROWS = 200  # of one candidate's table
+_KINDS = CUT_SHORT | {
+    "bad_json": "bad JSON",
+    "wrong_shape": "JSON with an invalid field or label",
+    "missing": "no recorded row",
+}
+
+
+def chart(ax: Axes) -> Markup | None:
+    """A chart as a part of a view, so that the notebook does not show it again."""
+    image, figure = StringIO(), ax.get_figure(root=True)
+    if figure is None or not ax.has_data():
+        return None
+    with plt.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the browser draws the text
+        figure.savefig(image, format="svg", bbox_inches="tight")
+    plt.close(figure)
+    return tag("figure", Markup("<svg" + image.getvalue().partition("<svg")[2]))
+
+
+def table(run: Results, frame: pd.DataFrame, most: int = 8) -> View | None:
+    """One of the run's frames, with a table for each candidate and links to the tickets behind each row.
+
+    Rows past `most` fold away, and so does every candidate but the best.
+    """
+    if frame.empty:
+        return None
+    each = dict(list(best_first(run, frame).groupby("candidate", sort=False)))
+    kept = with_tickets(run, best_first(run, frame.groupby("candidate").head(_MOST_ROWS)))
+    hide = ("candidate", *(["field"] if "field" in frame and frame["field"].nunique() == 1 else []))
+    parts: list[Any] = []
+    for name, own in each.items():
+        found = [tabulate(kept[kept["candidate"] == name], most, hide=hide)]
+        if len(own) > _MOST_ROWS:
+            found.append(tag("small", f"The first {_MOST_ROWS} of {len(own):,} rows are listed."))
+        parts.append(fold(who(run, str(name)), found, opened=not parts) if len(run.candidates) > 1 else found)
+    return view(parts, open_only(run) if {"label", "expected", "slice"} & set(frame) else None)
+
+
+def open_only(run: Results) -> Markup | None:
+    words = f"These figures count only the {len(run.cases) - len(run.hidden):,} open cases of {len(run.cases):,}"
+    return tag("p.soft", f"{words}, so they differ from the rates and gates above.") if run.hidden else None
+
+
+def failing(run: Results, rates: pd.DataFrame) -> View | None:
+    """For rows of `run.metrics()`: how many tickets count against each, as a link to them."""
+    rows = [row for row in records(with_tickets(run, rates)) if row.get("ids")]
+    if not rows:
+        return None
+    keys = [key for key in rates.columns[: list(rates).index("metric")] if key != "candidate"]
+    names, grid = list(rates["candidate"].unique()), dict[str, dict[str, Markup]]()
+    for row in rows:
+        title = row_in_words(row, keys) if keys and rates["metric"].nunique() == 1 else row_in_words(row, [*keys, "metric"])
+        count = markup.figure(plural(len(row["ids"]), "ticket"))
+        grid.setdefault(title, {})[row["candidate"]] = cases(count, row["ids"], row["candidate"], f"against {title}")
+    header = [f"{'Open tickets' if run.hidden else 'Tickets'} that count against", *(who(run, name) for name in names)]
+    return view(markup.table(header, [[title, *(cells.get(n, "none") for n in names)] for title, cells in grid.items()]))
+
+
+def own_checks(run: Results) -> View | None:
+    """What the suite's `never` rules mean."""
+    rules = [
+        [tag("b", name), f": never {describe_where(rule.output)}", f" where {describe_where(rule.where)}. " if rule.where else ". "]
+        for name, rule in run.config.never.items()
+    ]
+    return view(tag("small", rules)) if rules else None
+
+
+def agreement(run: Results) -> View | None:
+    """F1, MCC and kappa, folded away. A field with one label in its references has none that says anything."""
+    results, tables = run.summary()["candidates"], []
+    for field in run.config.fields("label"):
+        if run.all_trials[f"expected_{field}"].dropna().map(str).nunique() < 2:
+            continue
+        scores = {name: result["labels"][field] for name, result in results.items()}
+        rows = [{"candidate": n, **(s.get("multilabel") or {key: s[key] for key in AGREEMENT})} for n, s in scores.items()]
+        tables += [tag("h3", field), tabulate(best_first(run, pd.DataFrame(rows)))]
+    key = "1 is perfect; for MCC and kappa 0 is chance. Only cases with one reference count. Where a ticket has one "
+    key += "label, errors and invalid labels form one more class, with an F1 of 0, so even one lowers macro F1."
+    return view(fold("Agreement scores", tables, tag("small", key))) if tables else None
+
+
+def promises(run: Results, guarantee: pd.DataFrame) -> View | None:
+    """`run.guarantee()` in a sentence for each candidate."""
+    said = [tag("p", who(run, row["candidate"]), ": ", guarantee_sentence(row)) for row in records(guarantee)]
+    return view(said, open_only(run)) if said else None
+
+
+def confidence(run: Results) -> View | None:
+    """Whether each candidate's confidence can be believed, in a sentence."""
+    results = run.summary()["candidates"]
+    found = {name: known for name in ranking(run) if (known := results[name]["confidence"])}
+    said = [tag("p", who(run, name), ": ", calibration_sentence(known)) for name, known in found.items()]
+    return view(said) if said else None
+
+
+def judges(run: Results) -> View | None:
+    """Each judge's rate, raw and corrected for its own mistakes."""
+    results, parts = run.summary()["candidates"], list[Any]()
+    for judge, used in run.manifest.judges.items():
+        rows = []
+        for name in ranking(run):
+            found, colour = results[name]["judges"][judge], markup.colours(run.candidates)[name]
+            rates = (markup.rate(found[key] or {}, colour) for key in ("raw", "corrected"))
+            rows.append([who(run, name), *rates, *(f"{found[key]:,}" for key in ("fail", "unreadable", "no_output"))])
+        header = ["Candidate", "Passed by the judge", "Corrected for its mistakes", "Judged a fail", "No verdict", "No output"]
+        about = f"Graded by {next(iter(used.config.candidates))} of {used.config.name}."
+        if found["sensitivity"]:
+            about += f" In calibration it passed {rate(found['sensitivity'])} of good outputs"
+            about += f" and failed {rate(found['specificity'])} of bad ones."
+        doubt = found["distrust"] and caution(f"It cannot decide a gate: {found['distrust']}.")
+        parts += [tag("h3", judge), tag("p", about), markup.table(header, rows), doubt]
+    return view(parts) if parts else None
+
+
+def errors(run: Results) -> View | None:
+    """A candidate's own failures, apart from those of what it runs on."""
+    results = run.summary()["candidates"]
+    if not any(r["errors"] or r["bad_outputs"] or r["failed_attempts"] for r in results.values()):
+        return None
+    columns = {"bad_outputs": "Its own bad outputs", "errors": "Errors in code or infrastructure"}
+    if any(result["retries"] for result in results.values()):
+        columns["failed_attempts"] = "Failed attempts, also those that a retry made good"
+    failed = run.shown[~run.shown["check_shape"].fillna(False) | run.shown["kind"].notna()]
+    kinds = failed["readable"].map({True: "wrong_shape", False: "bad_json"}).where(failed["completed"], "error")
+    kinds = failed["kind"].fillna(kinds)
+
+    def cell(name: str, key: str) -> Any:
+        lines = []
+        for kind, count in sorted(results[name][key].items(), key=lambda pair: -pair[1]):
+            words, mine = _KINDS.get(kind, kind.replace("_", " ")), (failed["candidate"] == name) & (kinds == kind)
+            ids = [] if key == "failed_attempts" else list(failed.loc[mine, "id"].unique())
+            lines.append(tag("div", cases(f"{count:,} × {words}", ids, name, words)))
+        return lines or "none"
+
+    lenient = [
+        tag("p", f'With parse = "lenient", {plural(count, "more output")} of {name} would have been read.')
+        for name, result in results.items()
+        if (count := result["lenient_would_read"])
+    ]
+    unread = any({"bad_json", "cut_off"} & result["bad_outputs"].keys() for result in results.values())
+    if unread and not lenient and run.config.parse == "strict":
+        lenient = [tag("p", 'With parse = "lenient", no more outputs would have been read.')]
+    rows = [[who(run, name), *(cell(name, key) for key in columns)] for name in ranking(run)]
+    return view(markup.table(["Candidate", *columns.values()], rows), lenient)
+
+
+def spending(run: Results) -> View | None:
+    """What the table of usage leaves unsaid: estimates, waiting, and the judges' fees."""
+    notes = []
+    for name, result in run.summary()["candidates"].items():
+        if result["cost_estimated"]:
+            notes.append(f"The fees of {name} are an estimate from a public price list.")
+        if result["seconds_waited"]:
+            notes.append(f"{name} also waited {duration(result['seconds_waited'])}, which is not in its latency.")
+        notes += [
+            f"Judge {judge} on {name}: {plural(found['attempts'], 'call')}, cost {dollars(found['cost_usd'])}."
+            for judge, found in result["judges"].items()
+            if found["model"]
+        ]
+    return view([tag("p", note) for note in notes]) if notes else None
