@@ -1,33 +1,219 @@
-"""What the notebooks show. Each view takes a run, and gives None where it has nothing to say."""
+"""What the notebooks call besides frames, `evalkit.plot` and `evalkit.style`.
 
-from importlib import import_module
+Each view takes a run or a comparison, and gives None where it has nothing to say. The functions written out here
+are the cells of the shipped notebooks in one call each.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from io import StringIO
+from itertools import product
+from pathlib import Path
 from typing import Any
 
-# Imported on first use: the terminal and CI files live here too, and must not wait for matplotlib.
-_HOMES = {
-    "report.overview": "verdict side_by_side",
-    "report.rate_views": "checks abstention groups can_and_always judges",
-    "report.label_views": "labels confusions",
-    "report.explaining": "weak_slices suspect_labels thresholds",
-    "report.case_views": "unsteady_cases disagreements failures",
-    "report.usage_views": "errors time_and_cost",
-    "report.context": "policy provenance limits",
-    "report.comparing": "answer moved_cases differences cost_and_latency prompt_diff sides",
-    "report.judging": "judge_agreement judge_mistakes",
-    "report.batches": "history over_time",
-    "report.sweeping": "sweep",
-    "report.recording": "flag record",
-    "suite.shipped": "example nearest_suite",
-}
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = list(_HOME_OF)
+import pandas as pd
+
+from evalkit import api, plot
+from evalkit.comparison import Differences
+from evalkit.errors import EvalkitError, not_one_of
+from evalkit.formatting import plural
+from evalkit.report import markup
+from evalkit.report.cases import disagreements, failures, unsteady_cases
+from evalkit.report.comparing import answer, cost_and_latency, moved_cases, prompt_diff, sides
+from evalkit.report.context import limits, policy, provenance
+from evalkit.report.frames import best_first, known_usage, leads
+from evalkit.report.judging import judge_mistakes, judge_rates, judge_scores, judge_verdict
+from evalkit.report.links import link_files
+from evalkit.report.markup import View, tag
+from evalkit.report.recording import flag, record
+from evalkit.report.spreadsheets import write_tables
+from evalkit.report.style import tabulate
+from evalkit.report.verdict import verdict
+from evalkit.report.views import agreement, chart, confidence, errors, failing, judges, promises, spending, table
+from evalkit.results import Results
+from evalkit.runner.running import Stopped
+from evalkit.scoring.intervals import RATE_KEYS
+from evalkit.store.folder import new_folder
+from evalkit.suite.folder import PathArg
+from evalkit.suite.shipped import example, nearest_suite
+
+__all__ = [
+    "abstention", "agreement", "answer", "best_first", "can_and_always", "checks", "confidence", "confusions",
+    "cost_and_latency", "differences", "disagreements", "discreetly", "errors", "example", "failing", "failures",
+    "flag", "groups", "history", "judge_agreement", "judge_mistakes", "judge_rates", "judge_scores", "judge_verdict",
+    "judges", "labels", "leads", "limits", "moved_cases", "nearest_suite", "over_time", "policy", "promises",
+    "prompt_diff", "provenance", "record", "reports", "side_by_side", "sides", "spending", "suspect_labels", "sweep",
+    "table", "thresholds", "time_and_cost", "unsteady_cases", "verdict", "weak_slices", "write_tables",
+]  # fmt: skip
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'evalkit.show' has no attribute {name!r}")
-    return getattr(import_module(f"evalkit.{_HOME_OF[name]}"), name)
+def _view(*parts: Any) -> View | None:
+    return markup.view(parts) if any(parts) else None
 
 
-def __dir__() -> list[str]:
-    return __all__
+def _rates(run: Results, metrics: Sequence[str]) -> View | None:
+    rates = best_first(run, run.metrics()).query("metric in @metrics")
+    return _view(chart(plot.rates(rates)), failing(run, rates))
+
+
+def side_by_side(run: Results) -> View | None:
+    """The candidates' pass rates, best first, and on open and held-out cases apart."""
+    apart = best_first(run, run.metrics(by="held_out")).query("metric == 'passed'")
+    return _view(tabulate(leads(run)), chart(plot.rates(apart)) if apart["held_out"].any() else None)
+
+
+def checks(run: Results) -> View | None:
+    """Each check's pass rate."""
+    return _rates(run, ["completed", *run.config.check_names])
+
+
+def abstention(run: Results) -> View | None:
+    """Abstention accuracy, in-scope accuracy and false abstentions."""
+    return _rates(run, ["abstention", "in_scope", "false_abstention"])
+
+
+def can_and_always(run: Results) -> View | None:
+    """pass@k against pass^k."""
+    return _rates(run, [f"pass@{run.k}", "pass^1", f"pass^{run.k}"]) if run.k > 1 else None
+
+
+def groups(run: Results) -> View | None:
+    """The pass rates of the eight weakest groups."""
+    rates = best_first(run, run.metrics(by="group")).query("metric == 'passed' and group.notna()")
+    weakest = rates.groupby("group")["value"].first().nsmallest(8).index
+    rates = rates[rates["group"].isin(weakest)].sort_values("group", key=weakest.get_indexer, kind="stable")
+    return _view(chart(plot.rates(rates)), failing(run, rates))
+
+
+def labels(run: Results) -> View | None:
+    """Recall and precision for each label, and the agreement scores."""
+    found = run.labels().sort_values("recall", kind="stable").filter(regex="^(?!f1)")
+    return _view(table(run, found), agreement(run))
+
+
+def confusions(run: Results) -> View | None:
+    """The best candidate's heat-map, and each one's commonest confusions."""
+    found = best_first(run, run.confusions())
+    best = found[found["candidate"].isin(found["candidate"].head(1))]
+    return _view([chart(plot.confusions(pairs)) for _, pairs in best.groupby("field")], table(run, found))
+
+
+def weak_slices(run: Results, *, tickets: bool = True) -> View | None:
+    """The slices that go with failure."""
+    found = run.weak_slices()
+    if not tickets:
+        found = found.query("kind not in ['word', 'metadata']").drop(columns="same_cases")
+    return table(run, found.drop(columns=["kind", "cases", "q_value", "examples"]), most=6)
+
+
+def suspect_labels(run: Results, *, tickets: bool = True) -> View | None:
+    """The likeliest wrong references."""
+    found = run.suspect_labels().query("likely")
+    columns = ["id", *(["ticket"] if tickets else []), "reference", "suggested", "why"]
+    note = tag("p", f"The reference may be what is wrong in {plural(len(found), 'case')}. Judge each by the policy.")
+    return _view(note, tabulate(found[columns].head(20), most=5)) if len(found) else None
+
+
+def thresholds(run: Results, *, precision: float = 0.9) -> View | None:
+    """Precision against coverage, and the threshold at which `precision` is proven."""
+    proven = best_first(run, run.guarantee(precision))
+    return _view(chart(plot.thresholds(best_first(run, run.thresholds()), proven=proven)), promises(run, proven))
+
+
+def time_and_cost(run: Results) -> View | None:
+    """Calls, latency, tokens and fees."""
+    return _view(tabulate(best_first(run, known_usage(run.usage()))), spending(run))
+
+
+def differences(comparison: Differences) -> View | None:
+    """By check and by group."""
+    kinds = [rows.drop(columns=["kind", "cases"]) for _, rows in comparison.differences().groupby("kind")]
+    return _view([[chart(plot.differences(rows, margin=comparison.margin)), tabulate(rows)] for rows in kinds])
+
+
+def judge_agreement(run: Results, *, positive: object = "pass") -> View | None:
+    """Sensitivity, specificity and kappa, with intervals."""
+    rates, scores = judge_rates(run, positive=positive), judge_scores(run, positive=positive)
+    return _view(judge_verdict(run, positive=positive), chart(plot.rates(rates)), tabulate(scores))
+
+
+def history(outputs: PathArg = "outputs") -> pd.DataFrame:
+    """The `passed` rows of `evalkit.history`, with the path of each `report`."""
+    runs = api.history(outputs).query("metric == 'passed'").reset_index(drop=True)
+    runs["report"] = [str(Path(folder, "report.html")) for folder in runs["folder"]]
+    return runs[["time", "suite", "k", "note", "partial", "cases_sha256", "report", "candidate", *RATE_KEYS, "verdict"]]
+
+
+def reports(runs: pd.DataFrame) -> View | None:
+    """Rows of `evalkit.history`, latest first. On a page, each has a link to its report."""
+    files = (Path(folder, "report.html") for folder in runs["folder"])
+    links = pd.Series([markup.file_link(file) if file.exists() else "none yet" for file in files], runs.index, object)
+    shown = runs[["time", "suite", "candidate", "k", *RATE_KEYS, "verdict", "partial", "note"]].assign(report=links)
+    shown.attrs["candidates"] = runs.attrs.get("candidates") or list(runs["candidate"].unique())
+    return _view(tabulate(shown.dropna(axis="columns", how="all").iloc[::-1], most=20))
+
+
+def over_time(runs: pd.DataFrame) -> View | None:
+    """For each suite in a `history`, a chart, and a table with a link to each report."""
+    runs = runs.assign(started=runs["time"], folder=[str(Path(report).parent) for report in runs["report"]])
+    parts = [[tag("h3", str(suite)), chart(plot.history(own)), reports(own)] for suite, own in runs.groupby("suite")]
+    return View(link_files(markup.view(parts).data, Path.cwd())) if parts else None
+
+
+@contextmanager
+def discreetly(tickets: bool) -> Iterator[None]:
+    """Unless `tickets`, what a run in this block says of its errors is left out, since an error may quote a ticket."""
+    if tickets:
+        yield
+        return
+    try:
+        with redirect_stderr(StringIO()):
+            yield
+    except Stopped as stop:
+        left_out = "The run stopped. Its error may quote a ticket, so it shows only with tickets = true."
+        raise EvalkitError(str(stop).replace(stop.reason, left_out)) from None
+
+
+def sweep(
+    suites: Sequence[PathArg],
+    candidates: Sequence[str] = (),
+    trials: Sequence[int] = (),
+    outputs: PathArg = "outputs",
+    *,
+    tickets: bool = True,
+    reveal: bool = False,
+) -> pd.DataFrame:
+    """Runs each suite at each trial count, with those of the candidates that it has, and writes the reports.
+
+    Left empty, candidates and trials are the suite's own. A run that fails is listed, and the sweep goes on.
+    The columns are `suite`, `k`, `report` and `error`.
+    """
+    rows, loaded = [], []
+    for folder in _listed(suites):
+        try:
+            loaded.append(api.load_suite(folder))
+        except EvalkitError as error:
+            rows.append({"suite": str(folder), "error": str(error)})
+    known, candidates = [name for suite in loaded for name in suite.config.candidates], _listed(candidates)
+    for name in candidates:
+        if name not in known and ":" not in name and not rows:
+            raise EvalkitError(not_one_of("The candidate", name, known))
+    for suite, k in product(loaded, _listed(trials) or [0]):
+        names = [name for name in candidates if name in suite.config.candidates or ":" in name]
+        row: dict[str, Any] = {"suite": suite.name, "k": k or suite.config.trials}
+        try:
+            if candidates and not names:
+                raise EvalkitError(f"{suite.name} has none of these candidates.")
+            options = {"candidates": names or None, "trials": row["k"], "reveal": reveal, "quiet": True}
+            with discreetly(tickets):
+                run = api.run(suite, out=new_folder(None, suite.name, Path(outputs)), **options)
+            row["report"] = str(run.report(tickets=tickets, notebook=suite.report))
+        except EvalkitError as error:
+            row["error"] = str(error)
+        rows.append(row)
+    return pd.DataFrame(rows, columns=["suite", "k", "report", "error"])
+
+
+def _listed(values: Any) -> list[Any]:
+    """`-p suites cases/triage` gives one value, where a list is meant."""
+    return [values] if isinstance(values, str | int | Path) else list(values)

@@ -16,6 +16,7 @@ from evalkit.errors import EvalkitError, not_one_of
 from evalkit.store.files import write_atomically
 
 _LONGEST_TEMP = 70  # bytes; a socket's whole path has room for about 100
+_MAY_BE_IGNORED = [("reveal", False), ("tickets", True)]  # by a notebook that has no such parameter
 _KERNEL_OPTIONS = [
     "--HistoryManager.enabled=False",
     # The working folder comes last, so that no file in it stands in for a library.
@@ -84,9 +85,9 @@ def execute(source: Path, **parameters: Any) -> Any:
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         known = papermill.inspect_notebook(notebook)
         for name in parameters.keys() - known.keys():
-            raise EvalkitError(
-                f"{source.name}: {not_one_of('the parameter', name, known)} Set it in the cell tagged parameters."
-            )
+            if (name, parameters[name]) not in _MAY_BE_IGNORED:
+                problem = not_one_of("the parameter", name, known) if known else f"it has no parameter {name}."
+                raise EvalkitError(f"{source.name}: {problem} Set it in the cell that is tagged parameters.")
         values = {name: str(value) if isinstance(value, Path) else value for name, value in parameters.items()}
         try:
             return papermill.execute_notebook(

@@ -15,10 +15,8 @@ from evalkit.suite.shipped import NOTEBOOKS
 
 
 def write_report(run: Results, *, tickets: bool = True, notebook: PathArg | None = None) -> Path:
-    """From `notebook`, or else the suite's own, or else the shipped one."""
-    source = Path(notebook) if notebook else NOTEBOOKS / "report.ipynb"
-    if not notebook and run.config.report and run.suite_folder:
-        source = run.suite_folder / run.config.report
+    """From `notebook`, or else the shipped one."""
+    source = Path(notebook or NOTEBOOKS / "report.ipynb")
 
     def write_files() -> None:
         run.write_summaries()

@@ -4,18 +4,20 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
-from pandas.io.formats.style import Styler
 
 from evalkit import formatting
 from evalkit.report import markup
-from evalkit.report.markup import figure, joined, tag
+from evalkit.report.markup import figure, joined
 from evalkit.report.wording import column_title, metric_title, number
 from evalkit.scoring.reading import output_text
+
+if TYPE_CHECKING:
+    from pandas.io.formats.style import Styler
 
 _ID_LISTS = ("ids", "blocking", "examples", "broken", "missed", "mistaken")
 _LONG_TEXT = ("ticket", "text", "input", "rationale", "output", "error")
@@ -30,28 +32,17 @@ _COUNTS = [
 ]
 
 
-class _Table(Styler):
-    """Brings its own look, and keeps MathJax from reading `$5 and $10` as maths."""
-
-    def to_html(self, buf: Any = None, **options: Any) -> Any:  # type: ignore[override]
-        if buf is not None:
-            return super().to_html(buf, **options)
-        return markup.view(tag("div.scroll", Markup(super().to_html(**options)))).data
-
-    def format(self, *arguments: Any, escape: str | None = "html", **options: Any) -> Any:  # type: ignore[override]
-        """A format of the user's own resets the other columns too, which must stay escaped."""
-        return super().format(*arguments, escape=escape, **options)
-
-
-def style(frame: pd.DataFrame) -> Styler:
+def style(frame: pd.DataFrame) -> "Styler":
     """A pandas Styler of the frame, in which `count`, `of`, `value`, `low` and `high` read `8/10 · 80% (49–94)`.
 
     So does any column `x` that has `x_low` and `x_high`. On a page, the ids under `id`, `ids`, `blocking` and
     `examples` lead to their tickets.
     """
+    from evalkit.report.styler import Table
+
     frame = _flat(frame)
     parts, colours = _parts(frame), markup.colours_in(frame)
-    table = _Table(frame, cell_ids=False).hide(axis="index").set_table_attributes('class="stack"')
+    table = Table(frame, cell_ids=False).hide(axis="index").set_table_attributes('class="stack"')
     table.hide([name for name in frame if name not in parts], axis="columns")
     table.format_index(lambda name: joined(_title(name, parts.get(name, {}))), axis="columns")
     for column, named in parts.items():
