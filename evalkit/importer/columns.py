@@ -116,8 +116,8 @@ class Options:
     predicted: Sequence[str]
     keep: Sequence[str]
     names: Sequence[str]
-    markup: Sequence[str]
-    rows: str | None
+    markup: Sequence[str] = ()
+    rows: str | None = None
 
     @property
     def named(self) -> list[str]:

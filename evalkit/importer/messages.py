@@ -1,13 +1,13 @@
 """What an import tells its user: what it chose and did, and what that will do to a score."""
 
-import shlex
 from collections.abc import Iterator
 
 from evalkit.errors import quoted
-from evalkit.formatting import listing, named, plural
+from evalkit.formatting import command_line, listing, named, plural
 from evalkit.importer.destination import PRODUCTION, has_production, is_held_out
 from evalkit.importer.personal import KINDS, NAME
 from evalkit.importer.plan import Plan
+from evalkit.scoring.held_out import shown_ids
 from evalkit.suite.values import as_text, fold, wording
 
 
@@ -29,8 +29,7 @@ def account(plan: Plan) -> list[str]:
 
 def _named(plan: Plan, ids: list[str]) -> str:
     hidden = plan.suite.held_out | {row["id"] for row in plan.cases if is_held_out(row)}
-    shown = [id for id in ids if id not in hidden]
-    return named(shown, len(ids) - len(shown))
+    return named(*shown_ids(ids, hidden))
 
 
 def _about_labels(plan: Plan) -> Iterator[str]:
@@ -147,13 +146,13 @@ def _about_personal_data(plan: Plan) -> Iterator[str]:
         "numbers, or details that are spelt out or oddly written. Read the cases before you share them."
     )
     if people := plan.choice.other_people:
-        flags = " ".join(f"--names {shlex.quote(column)}" for column in people[:4])
+        flags = command_line(word for column in people[:4] for word in ("--names", column))
         yield f"To take names out too, import into a new folder instead, with: {flags}"
 
 
 def _next_step(plan: Plan) -> str:
     suite = plan.suite
-    folder = shlex.quote(str(suite.folder))
+    folder = command_line([suite.folder])
     if not plan.cases and not suite.cases:
         return f"Next: the suite has no case yet. Label a few rows of {plan.export.name}, and import it again."
     if suite.config.candidates or plan.recorded:

@@ -67,10 +67,10 @@ class Reader:
         labels = self.literals.get(name)
         if not labels or not isinstance(value, str | int | float):
             return value
-        return labels.get(as_text(value)) or labels.get(literal(value), value)
+        return labels.get(as_text(value)) or labels.get(literal(value) or "", value)
 
 
-def _literals(labels: list[str]) -> dict[str | None, str]:
+def _literals(labels: list[str]) -> dict[str, str]:
     """The labels that are numbers or booleans, by their own spelling and by JSON's."""
     found = [label for label in labels if literal(label) or re.fullmatch(r"-?\d+\.\d+", label)]
     return {literal(label) or label: label for label in found} | {label: label for label in found}

@@ -54,7 +54,7 @@ def _first_message(items: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _by_key(items: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    values = defaultdict(list)
+    values: dict[str, list[Any]] = defaultdict(list)
     for item in items:
         for key, value in item.items():
             values[key] += [] if value is None else as_list(value)

@@ -48,7 +48,15 @@ def load_recording(suite: Suite, candidate: Candidate) -> Recording:
     rows = file.read()
     # Without usage a row is hashed as a pair, which keeps the hashes of stored runs valid.
     digest = sha256({id: [row if row.usage else row[:2] for row in found] for id, found in rows.items()})
-    return Recording(rows, digest, [*file.doubts(rows), *_row_counts(suite, file.name, rows)])
+    return Recording(
+        rows, digest, [*file.copied_references(rows), *file.unread_usage(), *_row_counts(suite, file.name, rows)]
+    )
+
+
+def copied_references(suite: Suite, candidate: Candidate) -> list[str]:
+    """Those warnings of `load_recording` that say that the answers may be the references."""
+    file = _File(suite, candidate)
+    return list(file.copied_references(file.read()))
 
 
 def read_recording(suite: Suite, name: str) -> dict[str, list[Recorded]]:
@@ -196,7 +204,7 @@ class _File:
             )
         return list(ids)
 
-    def doubts(self, rows: dict[str, list[Recorded]]) -> Iterator[str]:
+    def copied_references(self, rows: dict[str, list[Recorded]]) -> Iterator[str]:
         for name in self.suite.config.fields("label") if self.ignored else ():
             if not self.candidate.columns.keys() & {name, "output"} and _equals_references(self.suite, rows, name):
                 yield (
@@ -204,6 +212,8 @@ class _File:
                     f"{listing(map(quoted, self.ignored))}. These may be the references, not the answers. "
                     f"{self._remedy(name)}."
                 )
+
+    def unread_usage(self) -> Iterator[str]:
         if self.not_numbers:
             yield (
                 f"{self.name}: {plural(len(self.not_numbers), 'value')} of time, cost or tokens cannot be read, "
