@@ -3,75 +3,17 @@ import re
 import shutil
 from datetime import datetime
 
-import ipywidgets
-import nbformat
 import pytest
+from edited_suites import ROWS, WAITING, files, lines, log, suite_maker, workbook
 
 import evalkit
 from evalkit import EvalkitError
-from evalkit.suite.shipped import NOTEBOOKS
-from evalkit.workbench import edits
-from evalkit.workbench.launch import latest_run, notebook_for
+from evalkit.explore import convert_workbook
+from evalkit.importer.importing import import_file
+from evalkit.workbench import sitting
+from evalkit.workbench.launch import latest_run
 
-TOML = """
-[output.team]
-labels = ["billing", "bug"]
-[output.urgency]
-labels = ["low", "high"]
-[output.quote]
-type = "quote"
-[candidates.bot]
-python = "bot:route"
-[gates.all_right]
-metric = "passed"
-at_least = 1.0
-"""
-BOT = """
-def route(ticket):
-    text = ticket if isinstance(ticket, str) else " ".join(ticket.values())
-    return {"team": "billing" if "charge" in text else "bug", "urgency": "low", "quote": text.split()[-1]}
-"""
-ROWS = [
-    {"id": "a", "text": "A double charge", "expected": "billing", "channel": "chat"},
-    {
-        "id": "b",
-        "text": "Café <b>crash</b> {$5 and $10}",
-        "expected": "billing",
-        "rationale": "Old.",
-        "channel": "chat",
-    },
-    {"id": "c", "text": "It hangs", "expected": {"team": "bug", "urgency": "low"}},
-    {"id": "secret", "text": "Hidden charge", "expected": "billing", "held_out": True},
-]
-
-
-def lines(rows, end="\n"):
-    return "".join(json.dumps(row, ensure_ascii=False) + end for row in rows)
-
-
-@pytest.fixture
-def make(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def make(content=None, name="cases.jsonl", top="", toml=TOML, **files):
-        (suite := tmp_path / "suite").mkdir()
-        content = lines(ROWS) if content is None else content
-        (suite / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        (suite / "suite.toml").write_text(f'cases = "{name}"\n{top}\n{toml}')
-        (suite / "bot.py").write_text(BOT)
-        for stem, rows in files.items():
-            (suite / f"{stem}.jsonl").write_text(lines(rows), encoding="utf-8")
-        return evalkit.run(suite, quiet=True), suite / name
-
-    return make
-
-
-def files(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def log(path):
-    return [json.loads(line) for line in path.with_name("edits.jsonl").read_bytes().splitlines()]
+make = pytest.fixture(suite_maker, name="make")
 
 
 def test_a_correction_is_written_logged_and_rescored(make):
@@ -195,9 +137,6 @@ def test_reveal_allows_an_edit_to_a_held_out_case(make):
     assert "secret" in set(edit.run.failures()["id"])
 
 
-WAITING = [{"id": "w1", "input": "A late charge", "plan": "pro"}, {"id": "w2", "input": "Shh", "held_out": True}]
-
-
 def test_a_failure_half_way_puts_every_file_back(make, tmp_path, monkeypatch):
     run, _ = make(unlabelled=WAITING)
     before = files(tmp_path)
@@ -205,25 +144,76 @@ def test_a_failure_half_way_puts_every_file_back(make, tmp_path, monkeypatch):
     def full_disk(*_, **__):
         raise EvalkitError("No space left")
 
-    monkeypatch.setattr(edits, "rescore", full_disk)
+    monkeypatch.setattr(sitting, "rescore", full_disk)
     for act in (lambda: run.edit("b", expected="bug", why="x"), lambda: run.label("w1", "billing")):
         with pytest.raises(EvalkitError, match="No space left"):
             act()
         assert files(tmp_path) == before
 
 
-def test_a_spreadsheet_gets_instructions_and_is_not_touched(make, tmp_path):
-    run, path = make("id;text;Team\na;A charge;billing\n\nb;A crash;billing\n", "cases.csv")
+TITLED = '\ufeffExport, May\r\n\r\n"id";"text";"Team"\r\n"a";"A ""charge"";\nso";"billing"\r\n;;\r\n"b";"Café";"{}"'
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "form", "added"),
+    [
+        ("cases.csv", "utf-8", TITLED, '\r\n"{}";" =1+1, ""x""";"bug"\r\n'),
+        ("cases.tsv", "utf-16-le", '\ufeffid\ttext\tlabel\nb\t5" é\t{}\n', '{}\t" =1+1, ""x"""\tbug\n'),
+        ("cases.csv", "cp1252", "team,id,text,,\r{},b,Café,,\r\r", 'bug,{}," =1+1, ""x"""\r'),
+        ("cases.csv", "utf-8", 'id, text, team\nb, "A, b", {}\n', '{}, " =1+1, ""x""", bug\n'),
+    ],
+)
+def test_a_table_keeps_every_other_byte(make, name, encoding, form, added):
+    run, path = make(form.format("billing").encode(encoding), name, f'encoding = "{encoding.removesuffix("-le")}"')
+    assert run.edit("b", expected="bug", why="A crash.").verdict_moved
+    assert path.read_bytes() == form.format("bug").encode(encoding)
+    id = run.add_regression('=1+1, "x"', "bug", why="Misrouted.").id
+    assert path.read_bytes() == (form.format("bug") + added.format(id)).encode(encoding)
+    assert [entry["why"] for entry in log(path)] == ["A crash.", "Misrouted."]
+
+
+def test_a_new_column_is_named_in_each_header_and_filled_in_one_row(make):
+    run, path = make("text,team\nOne,bug\ntext,team\nTwo,bug\n", "cases.csv")
+    run.edit(2, expected={"team": ["billing", "bug"]}, critical=True, why="x")
+    assert path.read_text() == 'text,team,critical\nOne,bug\ntext,team,critical\nTwo,"[""billing"",""bug""]",true\n'
+
+
+def test_an_import_and_a_label_add_rows_to_a_table(make, tmp_path):
+    run, path = make("ID|Team|Text\na|bug|Old\n", "cases.csv", unlabelled=WAITING)
+    (tmp_path / "export.csv").write_text("id,text,team\nn1,New | one,billing\n")
+    run.label("w1", "billing")
+    import_file(tmp_path / "export.csv", into=path.parent)
+    assert path.read_text() == 'ID|Team|Text|plan\na|bug|Old\nw1|billing|A late charge|pro\nn1|billing|"New | one"|\n'
+
+
+def test_a_character_that_the_encoding_lacks_is_refused(make):
+    run, path = make(b"id,text,team\na,Old,bug\n", "cases.csv", 'encoding = "cp1252"')
+    with pytest.raises(EvalkitError, match='cp1252, which has no "→"'):
+        run.add_regression("A → B", "bug", why="x")
+    assert path.read_bytes() == b"id,text,team\na,Old,bug\n"
+
+
+@pytest.mark.parametrize(("ticket", "converted"), [("A crash,\né", "cases.csv"), ("+44 is down", "cases.jsonl")])
+def test_a_workbook_is_converted_in_one_step(make, ticket, converted):
+    run, path = make(workbook(ticket), "cases.xlsx")
+    book = path.read_bytes()
+    for act in (lambda: run.edit("7", expected="bug", why="x"), lambda: run.add_regression("New", "bug", why="x")):
+        with pytest.raises(EvalkitError, match="convert_workbook"):
+            act()
+    assert convert_workbook(path.parent) == path.with_name(converted)
+    assert run.edit("7", expected="bug", why="x").run.trials[["ticket", "passed"]].values.tolist() == [[ticket, True]]
+    assert path.read_bytes() == book and [entry["action"] for entry in log(path)] == ["convert", "edit"]
+
+
+@pytest.mark.parametrize("name", ["cases.jsonl", "edits.jsonl", "."])
+def test_what_is_read_only_is_refused(make, tmp_path, name):
+    run, path = make()
+    run.edit("a", critical=True, why="x")
     before = files(tmp_path)
-    with pytest.raises(EvalkitError) as refusal:
-        run.edit("b", expected="bug", critical=True, why="x")
-    assert 'In row 4, put bug in the column "Team" and put true in a new column "critical".' in str(refusal.value)
-    assert "the verdict moves from fail to pass" in str(refusal.value)
-    with pytest.raises(EvalkitError, match=r"(?s)Add a row with the id reg-.*Mail \[EMAIL\]"):
-        run.add_regression("Mail ann@shop.io", "bug", why="x")
+    (path.parent / name).chmod(0o555)
+    with pytest.raises(EvalkitError, match="is read-only"):
+        run.edit("b", expected="bug", why="x")
     assert files(tmp_path) == before
-    path.write_text(path.read_text().replace("crash;billing", "crash;bug"))
-    assert run.score().failures().empty
 
 
 def test_a_waiting_row_becomes_a_case_that_needs_a_new_run(make):
@@ -279,89 +269,6 @@ def test_a_typed_ticket_is_answered_and_not_stored(make, tmp_path):
     assert files(tmp_path) == before
 
 
-def widgets(root):
-    yield root
-    for child in getattr(root, "children", ()):
-        yield from widgets(child)
-
-
-def control(bench, title, nth=0):
-    return [widget for widget in widgets(bench._box) if getattr(widget, "description", "") == title][nth]
-
-
-def page(bench):
-    return " ".join(
-        w.value if isinstance(w, ipywidgets.HTML) else str(getattr(w, "options", "")) for w in widgets(bench._box)
-    )
-
-
-def test_the_filters_select_rows(make):
-    bench = make()[0].explore()
-    assert list(bench.rows["id"]) == ["b"]
-    assert "&lt;b&gt;crash&lt;/b&gt; {$5 and <mark>$10}</mark>" in page(bench)
-    for title, value, ids in [
-        ("Show", "", "abc"),
-        ("Show", "Fails shape", ""),
-        ("Slice", "channel=chat", "ab"),
-        ("Slice", "Suspect references", "b"),
-        ("Reference → answer", "team: billing → bug", "b"),
-        ("Search", "CHARGE", "a"),
-        ("Search", "(", ""),
-        ("Candidate", "bot", "abc"),
-    ]:
-        control(bench, title).value = value
-        assert "".join(bench.rows["id"]) == ids
-        assert f"{len(ids)} of 3 cases" in page(bench) and "secret" not in page(bench)
-        control(bench, title).value = ""
-
-
-def test_each_button_makes_its_edit(make):
-    run, path = make(unlabelled=WAITING)
-    bench = run.explore()
-    control(bench, "team").value = "bug"
-    control(bench, "Save").click()
-    assert "needs a reason" in page(bench)
-    control(bench, "Why").value = "A crash."
-    control(bench, "Save").click()
-    assert bench.run.failures().empty and "4/4" in page(bench)
-    control(bench, "team", 1).value = "billing"
-    control(bench, "Add as a case").click()
-    assert "No open row is waiting" in page(bench) and "Held out, and waiting too: 1 row" in page(bench)
-    control(bench, "Ticket").value = "Charged <i>again</i>"
-    control(bench, "Try it").click()
-    assert "<mark>&lt;i&gt;again&lt;/i&gt;</mark>" in page(bench)
-    control(bench, "Right team").value, control(bench, "What went wrong").value = "billing", "It went to bugs."
-    control(bench, "Add as a regression case").click()
-    assert [entry["action"] for entry in log(path)] == ["edit", "label", "add_regression"]
-
-
-def test_the_workbench_takes_in_outside_changes_and_survives_a_lost_suite(make):
-    run, path = make()
-    path.write_text(lines([ROWS[0] | {"expected": "bug"}, *ROWS[1:]]), encoding="utf-8")
-    bench = run.explore()
-    assert "Press Re-score" in page(bench)
-    control(bench, "Re-score").click()
-    assert list(bench.rows["id"]) == ["a", "b"]
-    shutil.rmtree(path.parent)
-    bench = run.explore()
-    assert "can be read, but not edited" in page(bench) and list(bench.rows["id"]) == ["b"]
-
-
-def test_explore_sets_up_a_copy_and_keeps_the_analysts_cells(make):
-    with pytest.raises(EvalkitError, match="no run under outputs"):
-        latest_run()
-    run, _ = make()
-    shipped = (NOTEBOOKS / "explore.ipynb").read_bytes()
-    copy = notebook_for(latest_run(), reveal=True)
-    notebook = nbformat.read(copy, as_version=4)
-    notebook.cells.append(nbformat.v4.new_markdown_cell("My note"))
-    nbformat.write(notebook, copy)
-    cells = nbformat.read(notebook_for(run.folder, reveal=False), as_version=4).cells
-    exec(cells[1].source, parameters := {})
-    assert (parameters["run_folder"], parameters["reveal"], cells[-1].source) == (str(run.folder), False, "My note")
-    assert (NOTEBOOKS / "explore.ipynb").read_bytes() == shipped
-
-
 def test_an_edit_in_a_copied_project_leaves_the_original_alone(make, tmp_path, tmp_path_factory):
     run, path = make()
     copy, before = shutil.copytree(tmp_path, tmp_path_factory.mktemp("copy") / "project"), files(tmp_path)
@@ -391,11 +298,16 @@ def test_a_second_addition_is_not_taken_for_another_change(make):
     assert "other changes" not in repr(run.add_regression("Two", "bug", why="x"))
 
 
-def test_the_workbench_opens_at_the_last_edit_and_a_filter_at_its_first_case(make):
-    run, _ = make()
-    run.edit("b", expected="bug", why="x")
-    bench = evalkit.load_run(run.folder).explore()
-    assert "4/4" in page(bench) and "Press Re-score" not in page(bench)
-    bench._list.value = "b"
-    control(bench, "Slice").value = "channel=chat"
-    assert bench._list.value == "a"
+def test_the_runs_own_function_can_be_tried_by_name(make):
+    _, path = make()
+
+    def local(ticket):
+        return {"team": "bug", "urgency": "high", "quote": ticket}
+
+    run = evalkit.run(path.parent, candidates={"mine": local, "renamed": "bot:route"}, quiet=True)
+    for each in (run, run.edit("a", critical=True, why="x").run, run.score()):
+        assert each.try_ticket("Hi", "mine")["output_urgency"].tolist() == ["high"]
+    assert run.try_ticket("Hi")["candidate"].tolist() == ["mine", "renamed"]
+    assert evalkit.load_run(run.folder).try_ticket("Hi")["candidate"].tolist() == ["renamed"]
+    with pytest.raises(EvalkitError, match="another Python session"):
+        evalkit.load_run(run.folder).try_ticket("Hi", "mine")

@@ -204,20 +204,26 @@ class Destination:
         return contents
 
     def _with_answers(self, answers: list[Record]) -> bytes:
-        own_id = self.config.columns.id or "id"
-        file = row_file(self.recording, {fold(name) for name in ("id", own_id, "output", *self.config.output)})
-        if isinstance(file, JsonFile):
+        if self.recording == self.file:
+            raise EvalkitError(
+                f"{self.file.name} holds both the cases and {PRODUCTION}'s answers, so nothing was changed. "
+                "Leave the answers out, and type them into the new rows."
+            )
+        production, own_id = self.config.candidates.get(PRODUCTION), self.config.columns.id or "id"
+        named = production.columns if production else {}
+        answers = [{named.get(key, key): value for key, value in answer.items()} for answer in answers]
+        known = {fold(name) for name in ("id", own_id, "output", *self.config.output, *named.values())}
+        if isinstance(file := row_file(self.recording, known), JsonFile):
             return file.extended(answers)
         columns = {fold(column): column for column in file.columns}
         columns.setdefault("id", columns.get(fold(own_id), ""))
-        rows = [{"id": answer["id"], **answer.get("output", answer)} for answer in answers]
         # A new column would change how the rows that are there are read.
-        if missing := [key for row in rows for key in row if not columns.get(fold(key))]:
+        if missing := [key for answer in answers for key in answer if not columns.get(fold(key))]:
             raise EvalkitError(
                 f"{self.recording} has no column {quoted(missing[0])} for {PRODUCTION}'s answer, so nothing was "
                 "changed. Give it that column, or leave the answer out."
             )
-        return file.extended([{columns[fold(key)]: value for key, value in row.items()} for row in rows])
+        return file.extended([{columns[fold(key)]: value for key, value in row.items()} for row in answers])
 
     def _checking_config(self) -> Config:
         config = self.config.model_copy(deep=True)

@@ -29,8 +29,8 @@ from evalkit.importer.personal import redact
 from evalkit.store.rows import cell_text, is_table, is_workbook, new_table, row_file
 from evalkit.suite.case import Case, Expected, cases_sha256, ticket_text
 from evalkit.suite.case_file import Layout, References, case_rows, find_layout, known_columns, read_cases, spell
-from evalkit.suite.folder import PathArg, Suite, load_suite
-from evalkit.suite.journal import content, locked, refuse_read_only, write_together
+from evalkit.suite.folder import PathArg, Suite, load_suite, resolve
+from evalkit.suite.journal import content, finish_write, locked, refuse_read_only, write_together
 from evalkit.suite.tables import dialect, find_column
 from evalkit.suite.validation import check_never_rules, read_config
 from evalkit.suite.values import as_flag, as_text, fold, sha256
@@ -54,17 +54,24 @@ class Saved:
 
 
 class Editor:
-    """Reads the suite afresh for each edit, so that none undoes another."""
+    """Each edit takes the suite that `opened` gives, so that none undoes another."""
 
     def __init__(self, folder: Path, reveal: bool = False) -> None:
         self.folder, self.reveal = folder, reveal
+        self._loaded: tuple[dict[Path, bytes], Suite] | None = None
 
     def load(self) -> Suite:
         if not (self.folder / "suite.toml").is_file():
             raise EvalkitError(
                 f"This run's suite is not at {self.folder}. If it has moved, name it: run = run.score(FOLDER)."
             )
-        return load_suite(self.folder)
+        finish_write(self.folder)
+        if not self._loaded or any(content(path) != was for path, was in self._loaded[0].items()):
+            toml = self.folder / "suite.toml"
+            # Read before they are loaded, so that a change in between is seen next time.
+            files = {path: content(path) for path in (toml, resolve(self.folder, read_config(toml).cases))}
+            self._loaded = files, load_suite(self.folder)
+        return self._loaded[1]
 
     @contextmanager
     def opened(self) -> Iterator[Suite]:
@@ -129,7 +136,9 @@ class Editor:
         critical: bool = False,
     ) -> Saved:
         why, destination = _reason(why, names), destination_of(suite)
-        case = _regression(suite, ticket, expected, why, names) | ({"critical": True} if critical else {})
+        case = _regression(suite, ticket, expected, why, names)
+        if critical:
+            case["critical"] = True
         if id := _present(case["input"], _by_part(destination)):
             named = "held out" if id in destination.held_out and not self.reveal else quoted(id)
             raise EvalkitError(f"The suite already has this ticket ({named}). Edit or label that one instead.")

@@ -3,25 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
 from evalkit import formatting
-from evalkit.analyse.evaluation import Evaluation
-from evalkit.analyse.summary import summarise
 from evalkit.report.markup import figure, mark, table, tag, view
-from evalkit.results import Run, inside
+from evalkit.results import Results
+
+R = TypeVar("R", bound=Results)
 
 
 @dataclass(repr=False)
-class Edit:
+class Edit(Generic[R]):
     """What an edit did. `run` is the re-scored run, and `figures` has each candidate before and after."""
 
     id: str
-    run: Run
+    run: R
     figures: pd.DataFrame
-    _said: list[str]
+    _messages: list[str]
     _file: Path
 
     @property
@@ -29,37 +29,34 @@ class Edit:
         return bool(self.figures["verdict_moved"].any())
 
     def __repr__(self) -> str:
-        return "\n".join(
-            map(
-                formatting.one_line, [self._said[0], *in_words(self.figures), *self._said[1:], f"Saved in {self._file}"]
-            )
-        )
+        lines = [self._messages[0], *in_words(self.figures), *self._messages[1:], f"Saved in {self._file}"]
+        return "\n".join(map(formatting.one_line, lines))
 
     def _repr_html_(self) -> str:
         def verdict(row: Mapping[Any, Any]) -> Any:
             after = mark(row["verdict_after"])
             return [mark(row["verdict_before"]), " → ", after] if row["verdict_moved"] else [after, " as before"]
 
-        width = 5 if inside(self.run).config.gates else 3
+        width = 5 if self.run.config.gates else 3
         rows = [
             [row["candidate"], figure(row["before"]), tag("b", figure(row["after"])), verdict(row), row["gates_moved"]]
             for row in self.figures.fillna("").to_dict("records")
         ]
         return view(
-            tag("div.banner.minor.pass", tag("b", self._said[0])),
+            tag("div.banner.minor.pass", tag("b", self._messages[0])),
             table(
                 ["Candidate", "Passed before", "Passed now", "Verdict", "Gates that moved"][:width],
                 [r[:width] for r in rows],
             ),
-            [tag("div.banner.caution", note) for note in self._said[1:]],
+            [tag("div.banner.caution", note) for note in self._messages[1:]],
             tag("small", f"Saved in {self._file}"),
         ).data
 
 
-def before_and_after(old: Evaluation, new: Evaluation) -> pd.DataFrame:
-    rows = []
-    for name, after in summarise(new)["candidates"].items():
-        before = summarise(old)["candidates"][name]
+def before_and_after(old: Results, new: Results) -> pd.DataFrame:
+    rows, earlier = [], old.summary()["candidates"]
+    for name, after in new.summary()["candidates"].items():
+        before = earlier[name]
         gates = ((n, before["gates"].get(n, gate)["result"], gate["result"]) for n, gate in after["gates"].items())
         moved = [f"{gate}: {was} → {result}" for gate, was, result in gates if was != result]
         rows.append(

@@ -1,110 +1,114 @@
-"""Picks trials by candidate, check, slice, confusion and text. No widget is in here."""
+"""Picks a run's trials by outcome, candidate, slice, confusion and text, and counts what each option would leave."""
 
-from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from evalkit.analyse.evaluation import Evaluation
-from evalkit.analyse.suspect_labels import suspect_labels
-from evalkit.analyse.tables import trial_rows
-from evalkit.analyse.weak_slices import every_slice, weak_slices
-from evalkit.scoring.checks import Label
+from evalkit.analysis.labels import label_pairs
+from evalkit.analysis.slices import every_slice
+from evalkit.results import Results
 from evalkit.scoring.intervals import Numbers
-from evalkit.scoring.scores import NO
-from evalkit.suite.values import as_list, fold
+from evalkit.suite.values import fold
 
-FAILED, ERRORS = "Failed trials", "Errors"
-SUSPECT = "Suspect references"
-_MOST_SLICES = 500
+FAILURES, SUSPECTS, DISPUTED, WAITING = "Failures", "Suspect references", "Disputed references", "Waiting for a label"
+LINKED = "From the link"
+_FACETS = ("show", "candidate", "slice", "confusion")
+_MOST_OPTIONS = 500
 
 
 @dataclass
 class Choice:
-    candidate: str | None = None
-    outcome: str | None = None
-    slice: str | None = None
-    confusion: str | None = None
+    """An empty text selects everything."""
+
+    show: str = ""
+    candidate: str = ""
+    slice: str = ""
+    confusion: str = ""
     text: str = ""
 
 
-def spoken(label: Label | list[str], joint: str = " + ") -> str:
-    return "no valid label" if label is None else label if isinstance(label, str) else joint.join(label) or "no label"
-
-
 class Filters:
-    """All that is slow is done once, here, so that a change of filter is only a few masks."""
+    """Each option is worked out once, as the positions of its trials, so that a change of filter is a few masks."""
 
-    def __init__(self, run: Evaluation) -> None:
-        self.run = run
-        self.texts = {i: fold(f"{run.cases[i].id}\n{run.cases[i].ticket}") for i in run.shown.tolist()}
-        self.outcomes = {
-            name: {FAILED: ~scores.passed, ERRORS: ~scores.completed}
-            | {f"Fails {check}": states == NO for check, states in scores.checks.items()}
-            for name, scores in run.scores.items()
+    def __init__(self, run: Results) -> None:
+        self.run, self.trials = run, run.shown
+        self._case, ids = pd.factorize(self.trials["id"])
+        self._ids = pd.Index(ids, dtype=object)
+        self._rows: dict[str, Numbers] = self.trials.groupby("id", sort=False).indices  # type: ignore[assignment]
+        cases = self.trials.drop_duplicates("id")
+        self._texts = [fold(f"{id}\n{ticket}") for id, ticket in zip(cases["id"], cases["ticket"], strict=True)]
+        self.suspects = run.suspect_labels()
+        self.options = {
+            "show": self._outcomes(),
+            "candidate": {name: np.flatnonzero(self.trials["candidate"] == name) for name in run.candidates},
+            "slice": self._slices(),
+            "confusion": self._confusions(),
         }
-        self.suspects = suspect_labels(run).drop_duplicates("id").set_index("id")
-        self.slices = self._slices()
-        self.confusions = self._confusions()
 
-    def _slices(self) -> dict[str, Numbers]:
-        """The analyses' findings first. Each slice's cases are in the order to read them."""
-        run, weak = self.run, list(weak_slices(self.run)["slice"])
-        found = {
-            name: run.shown[members]
-            for kind, name, members in every_slice(run)
-            if name in weak or (kind != "word" and len(members) > (kind == "metadata"))
-        }
-        largest = set(sorted(found, key=lambda name: -len(found[name]))[:_MOST_SLICES])
-        suspects = np.array([run.stored.index[id] for id in self.suspects.index], int)
-        return (
-            ({SUSPECT: suspects} if len(suspects) else {})
-            | {f"Weak: {name}": found[name] for name in weak}
-            | {name: found[name] for name in sorted(largest)}
-        )
+    def positions(self, ids: Iterable[str]) -> Numbers:
+        return np.concatenate([np.array([], int), *(self._rows[id] for id in ids if id in self._rows)])
 
-    def _confusions(self) -> dict[str, dict[str, list[int]]]:
-        """For each "reference → answer", commonest first, the positions of each candidate's trials."""
-        run = self.run
-        found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for name, scores in run.scores.items():
-            for i, j in np.argwhere((scores.checks["label_match"] == NO) & run.is_shown[:, None]).tolist():
-                for field, reference in run.cases[i].expected.items():
-                    label, multiple = scores.labels[field][i, j], field in scores.scorer.multiple
-                    if label not in ([tuple(reference)] if multiple else as_list(reference)):
-                        pair = f"{spoken(reference, ' + ' if multiple else ' or ')} → {spoken(label)}"
-                        found[f"{field}: {pair}" if len(scores.labels) > 1 else pair][name].append(i * run.k + j)
-        return dict(sorted(found.items(), key=lambda pair: -sum(map(len, pair[1].values()))))
-
-    def trials(self, choice: Choice) -> dict[str, Numbers]:
-        """For each chosen candidate, a mask with a row for each case and a column for each trial."""
-        run, words = self.run, fold(choice.text).split()
-        cases = np.zeros(len(run.cases), bool)
-        among = self.slices[choice.slice] if choice.slice else run.shown
-        cases[[i for i in among.tolist() if all(word in self.texts[i] for word in words)]] = True
-        masks = {}
-        for name in run.named(choice.candidate or None):
-            mask = masks[name] = np.repeat(cases[:, None], run.k, 1)
-            if choice.outcome:
-                mask &= self.outcomes[name][choice.outcome]
-            if choice.confusion:
-                mask &= np.isin(np.arange(mask.size), self.confusions[choice.confusion].get(name, [])).reshape(
-                    mask.shape
-                )
-        return masks
-
-    def cases(self, choice: Choice) -> Numbers:
-        """Those with a chosen trial: failing critical ones first, then by how seldom they pass."""
-        run, masks = self.run, self.trials(choice)
-        chosen = np.any([mask.any(1) for mask in masks.values()], 0)
-        if choice.slice == SUSPECT:
-            return self.slices[SUSPECT].compress(chosen[self.slices[SUSPECT]])
-        cases = np.flatnonzero(chosen)
-        passes = np.sum([run.rates[name].passes[cases] for name in masks], 0)
-        urgent = np.array([run.cases[i].critical for i in cases.tolist()], bool) & (passes < run.k * len(masks))
-        return cases[np.lexsort((passes, ~urgent))]
+    def set_aside(self, reviewed: Collection[str]) -> None:
+        """References that an analyst has settled are no longer in doubt."""
+        doubted = self.suspects[~self.suspects["id"].isin(reviewed)]
+        self.options["show"][SUSPECTS] = self.positions(doubted.loc[doubted["likely"], "id"].unique())
+        self.options["show"][DISPUTED] = self.positions(doubted["id"].unique())
 
     def rows(self, choice: Choice) -> pd.DataFrame:
-        frames = [trial_rows(self.run, name, np.flatnonzero(mask)) for name, mask in self.trials(choice).items()]
-        return pd.concat(frames, ignore_index=True)
+        return self.trials[self._mask(choice)].reset_index(drop=True)
+
+    def ids(self, choice: Choice) -> list[str]:
+        """Doubts by rank. Otherwise failing critical cases come first, and then those that pass least."""
+        mask = self._mask(choice)
+        if choice.show in (SUSPECTS, DISPUTED):
+            ranked = self.options["show"][choice.show]
+            return list(self._ids[pd.unique(self._case[ranked[mask[ranked]]])])
+        own = self.trials[self._mask(Choice(candidate=choice.candidate)) & np.isin(self._case, self._case[mask])]
+        cases = own.groupby("id", sort=False)[["passed", "critical"]].mean()
+        cases["urgent"] = (cases["critical"] > 0) & (cases["passed"] < 1)
+        return list(cases.sort_values(["urgent", "passed"], ascending=[False, True]).index)
+
+    def counts(self, choice: Choice) -> dict[str, dict[str, int]]:
+        """For each option, the cases that would be listed if it were chosen and the other filters stayed."""
+        counts = {}
+        for facet in _FACETS:
+            mask = self._mask(choice, without=facet)
+            options = {"": np.arange(len(mask))} | self.options[facet]
+            counts[facet] = {name: len(np.unique(self._case[rows[mask[rows]]])) for name, rows in options.items()}
+        return counts
+
+    def _mask(self, choice: Choice, without: str = "") -> Numbers:
+        mask = np.ones(len(self.trials), bool)
+        if words := fold(choice.text).split():
+            mask = np.array([all(word in text for word in words) for text in self._texts], bool)[self._case]
+        for facet in _FACETS:
+            if facet != without and (name := getattr(choice, facet)):
+                chosen = np.zeros(len(mask), bool)
+                chosen[self.options[facet].get(name, [])] = True
+                mask &= chosen
+        return mask
+
+    def _outcomes(self) -> dict[str, Numbers]:
+        trials, nothing = self.trials, self.positions([])
+        checks = {f"Fails {name}": ~trials[f"check_{name}"].fillna(True) for name in self.run.config.check_names}
+        others = {name: np.flatnonzero(mask) for name, mask in {"Errors": ~trials["completed"], **checks}.items()}
+        return {FAILURES: np.flatnonzero(~trials["passed"]), SUSPECTS: nothing, DISPUTED: nothing, **others}
+
+    def _slices(self) -> dict[str, Numbers]:
+        """The weak ones, and then the largest of those that are not words."""
+        found = every_slice(self.trials).drop_duplicates("slice").set_index("slice")
+        sizes = found["ids"].map(len)
+        plain = sizes[(found["kind"] != "word") & ((found["kind"] != "metadata") | (sizes > 1))].astype(int)
+        names = {f"Weak: {name}": name for name in self.run.weak_slices()["slice"]}
+        names |= {name: name for name in sorted(plain.nlargest(_MOST_OPTIONS).index)}
+        return {title: self.positions(found["ids"][name]) for title, name in names.items()}
+
+    def _confusions(self) -> dict[str, Numbers]:
+        pairs = label_pairs(self.trials, self.run.config)
+        wrong = pairs[~pairs["right"]]
+        names = wrong["expected"] + " → " + wrong["predicted"]
+        if len(self.run.config.fields("label")) > 1:
+            names = wrong["field"] + ": " + names
+        return {name: names.index[names == name].to_numpy() for name in names.value_counts().index[:_MOST_OPTIONS]}

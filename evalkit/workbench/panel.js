@@ -149,13 +149,12 @@ function thresholdView(connect) {
     fill(figures, sweep().steps[slider.value].figures.map(([title, words]) => el("div", el("dt", title), el("dd", words))));
     slider.ariaValueText = threshold();
     write.firstChild.textContent = `Write abstain_below = ${threshold()}`;
-    write.disabled = !!sweep().refusal;
   }
 
   function start() {
     slider.max = sweep().steps.length - 1;
     advice.textContent = sweep().advice;
-    now.textContent = sweep().refusal ?? sweep().now;
+    now.textContent = sweep().now;
     proven.hidden = sweep().proven === null;
     moveTo(sweep().current ?? sweep().proven);
   }
@@ -198,11 +197,12 @@ function workbench(root, connect, signal) {
 
   // A link to a case in one of this notebook's tables opens it here.
   document.addEventListener("click", (event) => {
-    const link = event.target.closest?.('a[href*="#case="]');
+    const link = event.target.closest?.('a[data-cases]');
     if (!link || !root.isConnected || link.closest(".jp-Notebook") !== root.closest(".jp-Notebook")) return;
     event.preventDefault();
     event.stopPropagation();
-    queue.act("find", { id: decodeURIComponent(link.getAttribute("href").split("#case=")[1]) }).then(visit);
+    const { ids, candidate } = JSON.parse(link.dataset.cases);
+    queue.act("follow", { ids, candidate }).then(visit);
   }, { capture: true, signal });
 
   fill(root, scores.node, el("div.tabs", { role: "tablist" }, tabs), pages.map(([, node]) => node));

@@ -235,8 +235,9 @@ function queueView(connect) {
   function draw(queue, refusal) {
     drawTicket(queue.ticket);
     drawRefusal(refusal);
-    if (!ticket) fill(reading, el("p.empty", queue.total ? "Every ticket here has a decision." : queue.empty ?? "No ticket matches."));
-    fill(count, el("b", `${number(queue.left)} left`), ` of ${number(queue.total)}`);
+    if (!ticket) fill(reading, el("p.empty", queue.total ? "Every ticket here has a decision." : "No ticket matches."));
+    fill(count, el("b", `${number(queue.left)} left`), ` of ${number(queue.total)}`,
+      queue.held_back > 0 && el("small", ` · ${number(queue.held_back)} more held out, which evalkit explore --reveal lists`));
     const item = (id, kind, ...parts) => el(`li.${kind}`, { onclick: () => act("open", { id }) }, parts);
     const scrolled = list.scrollTop;
     fill(list, queue.earlier && item(queue.earlier, "soft", "Earlier tickets…"),
@@ -249,7 +250,7 @@ function queueView(connect) {
     blocked.hidden = !refusal;
     fields.hidden = accept.hidden = !ticket || !!refusal;
     confirm.hidden = criticalLabel.hidden = fields.hidden || !ticket.isCase;
-    why.hidden = fields.hidden || !ticket.asksWhy;
+    why.hidden = confirm.hidden;
     critical.checked = !!ticket?.critical;
     skip.disabled = !queue.left;
     undo.disabled = !queue.undoable;

@@ -6,53 +6,40 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit.analyse.evaluation import Evaluation
-from evalkit.commands import running
-from evalkit.errors import EvalkitError, not_one_of, quoted
-from evalkit.suite.case import Case, ticket_text
-from evalkit.suite.folder import Suite, load_suite
+from evalkit.errors import EvalkitError, not_one_of
+from evalkit.results import Results
+from evalkit.runner.running import Options, Stopped, run_suite
+from evalkit.suite.case import Case
+from evalkit.suite.folder import Suite
+from evalkit.workbench.editor import Editor, as_input
 
 
-def suite_of(run: Evaluation) -> Suite:
-    if not ((folder := run.stored.suite_folder) / "suite.toml").is_file():
-        raise EvalkitError(f"This run's suite is not at {folder}. If it has moved, name it: run = run.score(FOLDER).")
-    return load_suite(folder)
+def callable_candidates(run: Results, suite: Suite) -> dict[str, Any]:
+    """Those that can answer a new ticket, as `evalkit.run` takes them. The run's own come first."""
+    named = {name: name for name, candidate in suite.config.candidates.items() if not candidate.recorded}
+    imported = {name: c.python for name, c in run.config.candidates.items() if ":" in (c.python or "")}
+    found = imported | named | run.functions
+    return {name: found[name] for name in (*run.candidates, *found) if name in found}
 
 
-def input_keys(suite: Suite) -> list[str]:
-    """The parts of a ticket, where the suite's inputs are objects."""
-    model = suite.cases[0].input
-    return [] if isinstance(model, str) else [key for key, value in model.items() if isinstance(value, str)]
+def try_ticket(run: Results, ticket: Any, candidate: str | None) -> pd.DataFrame:
+    tried = run_ticket(run, ticket, candidate)
+    outputs = [f"output_{field}" for field in tried.config.output]
+    checks = [f"check_{name}" for name in tried.config.check_names if name != "label_match"]
+    return tried.trials[["candidate", *outputs, *checks, "error", "seconds", "output"]]
 
 
-def as_input(suite: Suite, ticket: Any) -> str | dict[str, str]:
-    """In the form that the suite's candidates expect. Plain text goes into `text`, or else the last part."""
-    if not isinstance(ticket, str) and not (
-        isinstance(ticket, dict) and all(isinstance(v, str) for v in ticket.values())
-    ):
-        raise EvalkitError(f"The ticket {quoted(ticket)} is not text. Give a string, or a dict of strings.")
-    if not ticket_text(ticket).strip():
-        raise EvalkitError("The ticket is blank. Type or paste its text.")
-    if not (keys := input_keys(suite)):
-        return ticket_text(ticket)
-    parts = ticket if isinstance(ticket, dict) else {"text" if "text" in keys else keys[-1]: ticket}
-    for key in parts.keys() - set(keys):
-        raise EvalkitError(not_one_of("The ticket's key", key, keys))
-    return dict.fromkeys(keys, "") | parts
-
-
-def callable_candidates(run: Evaluation, suite: Suite) -> list[str]:
-    """Those of the run that can answer a new ticket."""
-    known = suite.config.candidates
-    return [name for name in run.candidates if (not known[name].recorded if name in known else ":" in name)]
-
-
-def try_ticket(run: Evaluation, ticket: Any, candidate: str | None) -> pd.DataFrame:
-    suite = suite_of(run)
-    names = [candidate] if candidate else callable_candidates(run, suite)
-    if not names or any(name in suite.config.candidates and suite.config.candidates[name].recorded for name in names):
+def run_ticket(run: Results, ticket: Any, candidate: str | None) -> Results:
+    """A run of that one ticket, whose folder is gone."""
+    suite = Editor(run.suite_folder).load()
+    known = callable_candidates(run, suite)
+    if candidate and ":" in candidate:
+        known.setdefault(candidate, candidate)
+    if candidate and candidate not in (*known, *run.candidates, *suite.config.candidates):
+        raise EvalkitError(not_one_of("The candidate", candidate, known) + " Or give module:function.")
+    if not (chosen := {name: known[name] for name in ([candidate] if candidate else run.candidates) if name in known}):
         raise EvalkitError(
-            "A recording cannot answer a new ticket, nor can a function that suite.toml does not name. "
+            "A recording cannot answer a new ticket, nor can a function that another Python session passed in. "
             "Name one of the suite's functions or models."
         )
     # The rest needs a reference, or would call a judge.
@@ -60,8 +47,6 @@ def try_ticket(run: Evaluation, ticket: Any, candidate: str | None) -> pd.DataFr
     alone = replace(suite, config=config, cases=[Case("typed", as_input(suite, ticket), {})])
     with TemporaryDirectory() as folder:
         try:
-            trials = running.run(alone, candidates=names, out=folder, quiet=True).trials
-        except running.Stopped as stopped:  # there is no run to resume
+            return run_suite(Results, alone, Options(candidates=chosen, out=folder, quiet=True))
+        except Stopped as stopped:  # there is no run to resume
             raise EvalkitError(stopped.reason) from None
-    checks = [f"check_{name}" for name in config.check_names if name != "label_match"]
-    return trials[["candidate", *(f"output_{field}" for field in config.output), *checks, "error", "seconds", "output"]]

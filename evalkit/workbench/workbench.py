@@ -1,58 +1,79 @@
-"""The explore notebook's widgets. Each button is one call on the run."""
+"""The explore notebook's panel: the review queue on a run's cases, with its scores, filters and forms."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any, Generic
 
-import ipywidgets as w
 import pandas as pd
 
-from evalkit import formatting
 from evalkit.analysis.audit import audit
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, quoted
+from evalkit.formatting import clip, one_line, plural, printable, rate
 from evalkit.importer.destination import has_production
 from evalkit.report import markup
 from evalkit.report.markup import tag
-from evalkit.results import Run, inside
-from evalkit.suite.case import ticket_text
+from evalkit.scoring.held_out import hidden_ids
+from evalkit.scoring.trials import own_copy
+from evalkit.store.rows import is_workbook
+from evalkit.suite.case import FLAGS, Case, ticket_text
 from evalkit.suite.folder import Suite
-from evalkit.workbench.controls import STYLE, References, column, field, html, offer, row
-from evalkit.workbench.edits import after_edits, unseen_changes, waiting_tickets
-from evalkit.workbench.effect import Edit
-from evalkit.workbench.filters import FAILED, SUSPECT, Choice, Filters
-from evalkit.workbench.ticket_view import case_view, marked, tried_view
-from evalkit.workbench.trying import callable_candidates, input_keys, suite_of
+from evalkit.suite.journal import refuse_read_only
+from evalkit.suite.values import as_list, as_text, fold
+from evalkit.workbench.answers import answered
+from evalkit.workbench.editor import Editor, Saved, input_keys
+from evalkit.workbench.effect import before_and_after, in_words
+from evalkit.workbench.filters import DISPUTED, FAILURES, LINKED, SUSPECTS, WAITING, Choice, Filters
+from evalkit.workbench.log import read_log, reviewed_ids
+from evalkit.workbench.panel import Action, Panel, State
+from evalkit.workbench.queue import Labels, Queue, Step, Undo
+from evalkit.workbench.sitting import Change, R, Sitting, unseen_changes, waiting_tickets
+from evalkit.workbench.sweeps import sweeps
+from evalkit.workbench.trying import callable_candidates, run_ticket
 
-_PAGE = 200
+_EVERYTHING = {"show": "All cases", "candidate": "All", "slice": "All", "confusion": "Any"}
 
 
-class Workbench:
-    """`run` is the run as re-scored after the last edit, and `rows` are the trials that the filters select."""
+class Workbench(Queue, Generic[R]):
+    """Each decision is saved at once. They are scored together, at the end of a queue or when figures are wanted."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, self._busy = after_edits(run), False
-        self._scores, self._outcome = w.HTML(), w.HTML().add_class("ek-outcome")
-        self._tabs = w.Tab()
-        rescore = self._button("Re-score", self._rescore, style="")
-        rescore.tooltip = "Score the stored outputs by the suite's files as they are now"
-        top = row(column(self._scores, flex="1 1 400px"), rescore, align="flex-start")
-        self._box = w.VBox([w.HTML(markup.STYLE + STYLE), top, self._tabs, self._outcome])
-        for name in ("ek-bench", "tex2jax_ignore", "mathjax_ignore"):
-            self._box.add_class(name)
-        suite = self._build()
-        if suite and (changes := unseen_changes(inside(self.run), suite)):
-            self._tell(f"The suite has changed since this run ({changes}). Press Re-score before you edit.")
+    def __init__(self, run: R) -> None:
+        super().__init__()
+        self._sitting = Sitting(run)
+        self._filters = Filters(self._sitting.up_to_date())
+        self._tried: State | None = None
+        self._sweeps: list[State] | None = None
+        self._read_suite()
+        self._filter(show=FAILURES if len(self._filters.options["show"][FAILURES]) else "")
+        self._panel = Panel(self._actions(), self._state)
+
+    @property
+    def run(self) -> R:
+        """The run with every edit so far scored."""
+        with self._panel.lock:
+            run = self._sitting.up_to_date()
+            self._panel.state = self._state()
+        return run
 
     @property
     def rows(self) -> pd.DataFrame:
-        return self._filters.rows(self._choice())
+        """The rows of `run.trials` that the filters select."""
+        _ = self.run
+        return own_copy(self._filters.rows(self._choice))
+
+    @property
+    def suspects(self) -> pd.DataFrame:
+        """`run.suspect_labels()`, without the references that an analyst has confirmed or corrected."""
+        _ = self.run
+        ranked = self._filters.suspects
+        return own_copy(ranked[~ranked["id"].isin(self._decided)].reset_index(drop=True))
 
     def audit(self) -> markup.View:
         """What `evalkit.audit` finds in the run's suite as it is now."""
-        run = inside(self.run)
         try:
-            findings = audit(suite_of(run), reveal=run.reveal)
+            findings = audit(self._sitting.editor.load(), reveal=self._sitting.run.reveal)
         except EvalkitError as error:
-            return markup.view(tag("div.banner.caution", str(error)))
+            return markup.view(markup.caution(str(error)))
         rows = [
             [markup.mark("fail", level) if level == "problem" else tag("span.soft", level), message]
             for level, message in zip(findings["level"], findings["message"], strict=True)
@@ -60,220 +81,266 @@ class Workbench:
         return markup.view(markup.table([], rows) if rows else tag("p", "The audit finds nothing."))
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        return self._box._repr_mimebundle_(**options) | {"text/plain": "<the workbench: run this cell in JupyterLab>"}
+        return self._panel._repr_mimebundle_(**options)
 
-    def _build(self) -> Suite | None:
-        """A run is worth reading even where its suite is gone."""
-        tabs, suite = {"Tickets": self._tickets_tab()}, None
-        self._waiting: dict[str, str] | None = None
+    def _actions(self) -> dict[str, Action]:
+        return super()._actions() | {
+            "filter": self._filter,
+            "follow": self._follow,
+            "mark": self._mark,
+            "rescore": self._rescore,
+            "convert": lambda: self._sitting.save(Editor.convert).messages,
+            "try": self._try,
+            "add": self._add,
+            "sweep": self._sweep,
+            "threshold": self._set_threshold,
+        }
+
+    def _read_suite(self) -> None:
+        """The files as they are now, whoever changed them."""
+        run, self._refusal = self._sitting.run, None
+        self._suite: Suite | None = None
+        self._waiting: dict[str, str] = {}
+        self._cases, self._held_back, self._notice = {case.id: case for case in run.cases}, 0, ""
         try:
-            suite = suite_of(inside(self.run))
-            tabs |= {"Waiting for a label": self._waiting_tab(), "A new ticket": self._new_ticket_tab(suite)}
+            self._suite = suite = self._sitting.editor.load()
+            if changes := self._sitting.outside_changes(suite):
+                why = f"The suite has changed since this run ({changes}). Press Re-score before you edit."
+                self._refusal = {"why": why, "action": "rescore", "remedy": "Re-score"}
+                self._notice = "The suite has changed since these scores."
+            else:
+                self._cases |= {case.id: case for case in suite.cases}
+                if unseen_changes(run, suite):
+                    self._notice = "Your latest edits are saved, but not yet in these scores."
+                elif self._sitting.other_rules(suite):
+                    self._notice = "The suite's rules have changed since these scores."
+            self._decided = reviewed_ids(read_log(suite.folder), suite.cases)
+            self._waiting, self._held_back = waiting_tickets(suite, run.reveal)
+            refuse_read_only(suite.folder, path := suite.path(suite.config.cases))
+            if is_workbook(path):
+                why = f"{path.name} is a workbook, which evalkit never rewrites. Convert it once, to edit the cases."
+                self._refusal = {"why": why, "action": "convert", "remedy": "Convert the workbook"}
         except EvalkitError as error:
-            self._tell(f"The cases can be read, but not edited. {error}")
-        self._tabs.children, self._tabs.titles = list(tabs.values()), list(tabs)
-        self._refresh()
-        return suite
+            self._refusal = {"why": f"The cases can be read, but not edited. {error}"}
+        for id in hidden_ids([*run.cases, *(self._suite.cases if self._suite else ())], run.reveal):
+            self._cases.pop(id, None)
+        self._filters.set_aside(self._decided)
 
-    def _tell(self, words: str, kind: str = "caution") -> None:
-        self._outcome.value = html(tag(f"div.banner.minor.prose.{kind}", words, style="max-width:none"))
+    def _listed(self) -> list[str]:
+        choice, words = self._choice, fold(self._choice.text).split()
+        if choice.show == WAITING:
+            ids = [id for id, text in self._waiting.items() if all(word in fold(f"{id} {text}") for word in words)]
+        else:
+            ids = self._filters.ids(choice)
+        # A whole id finds its case, whatever else is chosen.
+        return [id for id in dict.fromkeys([choice.text.strip(), *ids]) if self._is_known(id)]
 
-    def _button(self, title: str, act: Callable[[], Edit | None], style: str = "primary") -> Any:
-        button = w.Button(description=title, button_style=style, layout=w.Layout(width="auto", flex="none"))
+    def _is_known(self, id: str) -> bool:
+        return id in self._cases or id in self._waiting
 
-        def click(_: Any) -> None:
-            button.disabled = True
-            self._tell("Working…", "plain")
-            try:
-                edit = act()
-                if edit:
-                    self.run = edit.run
-                    self._refresh()
-                    self._refresh_waiting()
-                self._outcome.value = edit._repr_html_() if edit else ""
-            except Exception as error:  # JupyterLab would only log it, out of sight
-                self._tell(str(error) if isinstance(error, EvalkitError) else repr(error), "fail")
-            finally:
-                button.disabled = False
+    def _filter(self, **choice: str) -> None:
+        self._choice = Choice(**choice)
+        self._list(self._listed(), self._choice.text.strip())
 
-        button.on_click(click)
-        return button
+    def _follow(self, ids: list[str], candidate: str | None = None) -> None:
+        """A link in one of the notebook's tables."""
+        self._filters.options["show"][LINKED] = self._filters.positions(ids)
+        self._filter(show=LINKED, candidate=candidate if candidate in self._sitting.run.candidates else "")
+        self._current = self._current or next(iter(self._ids), None)
 
-    def _rescore(self) -> None:
-        self.run, chosen = self.run.score(), {name: control.value for name, control in self._controls.items()}
-        self._build()  # the labels may be others now
-        for name, control in self._controls.items():
-            if name == "text" or chosen[name] in dict(control.options).values():
-                control.value = chosen[name]
+    def _open(self, id: str) -> None:
+        self._read_suite()
+        if self._is_known(id):
+            super()._open(id)
 
-    def _tickets_tab(self) -> Any:
-        titles = {"candidate": "Candidate", "outcome": "Show", "slice": "Slice", "confusion": "Reference → answer"}
-        self._controls = {name: field(w.Dropdown, title, 130) for name, title in titles.items()}
-        self._controls["text"] = field(w.Text, "Search", 130, placeholder="words, or an id")
-        self._count, self._case = w.HTML().add_class("ek-count"), w.HTML().add_class("ek-case")
-        self._list = w.Select(rows=16, layout=w.Layout(width="auto")).add_class("ek-list")
-        self._page = w.Dropdown(layout=w.Layout(width="auto"))
-        self._references = References(inside(self.run).config)
-        self._critical = w.Checkbox(description="critical", indent=False, layout=w.Layout(width="80px"))
-        self._why = field(w.Text, "Why", 260, placeholder="may show in reports: name nobody")
-        self._form = w.VBox(
-            [row(*self._references.controls.values(), self._critical), row(self._why, self._button("Save", self._save))]
+    def _text(self, id: str) -> str:
+        return self._cases[id].ticket if id in self._cases else self._waiting[id]
+
+    def _ticket(self, id: str) -> State:
+        if id not in self._cases:
+            return {"id": id, "title": id, "text": printable(self._text(id)), "fields": self._fields(), "notes": []}
+        case, config = self._cases[id], self._sitting.run.config
+        trials = self._filters.trials.iloc[self._filters.positions([id])]
+        doubts = self._filters.suspects[(self._filters.suspects["id"] == id) & (id not in self._decided)]
+        if self._choice.show not in (SUSPECTS, DISPUTED):
+            doubts = doubts[doubts["likely"]]
+        notes = [
+            f"{'The reference may be wrong' if likely else 'Weak evidence against the reference'}: {why}"
+            for likely, why in zip(doubts["likely"], doubts["why"], strict=True)
+        ]
+        if id in self._decided:
+            notes.append("This reference has been reviewed.")
+        if any(scored.id == id and scored.expected != case.expected for scored in self._sitting.run.cases):
+            notes.append("The marks below are by its earlier reference, until Re-score.")
+        suggested = dict(zip(doubts["field"], doubts["suggested"], strict=True))
+        return answered(case.ticket, trials, config) | {
+            "id": id,
+            "title": id,
+            "about": _about(case),
+            "isCase": True,
+            "critical": case.critical,
+            "rationale": case.rationale,
+            "notes": notes + self._sitting.unscored(id),
+            "fields": [_preselected(field, case, suggested, trials) for field in self._fields()],
+        }
+
+    def _fields(self) -> list[State]:
+        fields = (self._suite or self._sitting.run).config.fields("label")
+        return [
+            {"name": name, "labels": field.allowed, "multiple": field.multiple, "optional": len(fields) > 1}
+            for name, field in fields.items()
+        ]
+
+    def _save(self, id: str, labels: Labels, why: str) -> tuple[list[str], Undo]:
+        def change(editor: Editor, suite: Suite) -> Saved:
+            if id not in self._cases:
+                return editor.label(suite, id, labels, why.strip() or "It had no label.")
+            seen = self._cases[id].expected
+            if any(case.id == id and case.expected != seen for case in suite.cases):
+                raise EvalkitError(f"The reference of {quoted(id)} has just been changed elsewhere. Look at it again.")
+            if all(labels.get(name) == _labels(seen.get(name)) for name in labels):
+                return editor.confirm(suite, id, why.strip() or "Confirmed in review.")
+            return editor.edit(suite, id, labels, None, why.strip() or "Corrected in review.")
+
+        return self._undoable(change)
+
+    def _undoable(self, change: Change) -> tuple[list[str], Undo]:
+        saved = self._sitting.save(change)
+        return saved.messages, lambda: self._sitting.save(partial(Editor.undo, saved=saved)).messages
+
+    def _decide(self, id: str, labels: Labels, why: str = "") -> list[str]:
+        messages = super()._decide(id, labels, why)
+        if self._current is None:
+            messages = messages + self._scored(self._sitting.up_to_date)
+        return messages
+
+    def _mark(self, id: str, critical: bool) -> list[str]:
+        messages, undo = self._undoable(
+            lambda editor, suite: editor.edit(suite, id, None, critical, "Marked in review.")
         )
-        for control in (*self._controls.values(), self._page):
-            control.observe(self._filter, "value")
-        self._list.observe(lambda _: None if self._busy else self._read(), "value")
-        left, right = (
-            column(self._count, self._list, self._page, flex="1 1 240px"),
-            column(self._case, self._form, flex="2 1 420px"),
+        self._steps.append(Step(id, None, messages, undo, id in self._decided))
+        return messages
+
+    def _scored(self, score: Callable[[], object]) -> list[str]:
+        """After an edit, which must not look lost if this fails."""
+        try:
+            score()
+        except EvalkitError as error:
+            return [f"It is saved, but could not be scored. {error}"]
+        return []
+
+    def _rescore(self) -> list[str]:
+        before = self._sitting.run
+        self._sitting.rescore()
+        return [" ".join(["Scored again.", *in_words(before_and_after(before, self._sitting.run))])]
+
+    def _try(self, ticket: dict[str, str], candidate: str) -> None:
+        self._tried = None
+        tried = run_ticket(self._sitting.run, ticket, candidate)
+        self._tried = answered(ticket_text(ticket), tried.shown, tried.config)
+
+    def _add(
+        self, ticket: dict[str, str], expected: Labels, predicted: Labels, why: str, names: str, critical: bool
+    ) -> list[str]:
+        people = [name.strip() for name in names.split(",") if name.strip()]
+        answer = predicted if any(predicted.values()) else None
+        saved = self._sitting.save(
+            lambda editor, suite: editor.add_regression(suite, ticket, expected, why, None, answer, people, critical)
         )
-        return w.VBox([row(*self._controls.values()), row(left, right, align="flex-start")])
+        self._tried = None
+        return saved.messages + (self._scored(self._sitting.up_to_date) or self._sitting.unscored(saved.id))
 
-    def _choice(self) -> Choice:
-        return Choice(**{name: control.value for name, control in self._controls.items()})
+    def _sweep(self) -> None:
+        self._sweeps = sweeps(self._sitting.up_to_date())
 
-    def _refresh(self) -> None:
-        run, controls = inside(self.run), self._controls
-        self._filters = filters = Filters(run)
-        self._scores.value = html(self._scoreboard())
-        self._busy, is_new = True, not controls["outcome"].options
-        offer(controls["candidate"], [("All", ""), *((name, name) for name in run.candidates)])
-        offer(controls["outcome"], [("All trials", ""), *((key, key) for key in filters.outcomes[run.candidates[0]])])
-        offer(controls["slice"], [("All", ""), *((f"{k} ({len(v):,})", k) for k, v in filters.slices.items())])
-        pairs = [(f"{pair} ({sum(map(len, at.values())):,})", pair) for pair, at in filters.confusions.items()]
-        offer(controls["confusion"], [("Any", ""), *pairs[:500]])
-        if is_new and len(filters.cases(Choice(outcome=FAILED))):
-            controls["outcome"].value = FAILED
-        self._busy = False
-        self._filter()
+    def _set_threshold(self, candidate: str, threshold: float) -> list[str]:
+        why = "Chosen with the slider."
+        saved = self._sitting.save(lambda editor, suite: editor.set_threshold(suite, candidate, threshold, why))
+        return saved.messages + self._scored(self._sitting.rescore)
 
-    def _scoreboard(self) -> Any:
-        summary = self.run.summary()
-        colours = markup.colours(summary["candidates"])
-        cells = [
-            [
-                markup.who(name, colours[name]),
-                " ",
-                result["verdict"] and markup.mark(result["verdict"]),
-                tag("div", markup.rate(result["metrics"]["passed"], colours[name])),
-            ]
+    def _state(self) -> State:
+        run = self._sitting.run
+        if is_new := self._filters.run is not run:
+            linked = self._filters.options["show"].get(LINKED)
+            earlier, self._filters = self._filters.trials["id"], Filters(run)
+            if linked is not None:
+                self._filters.options["show"][LINKED] = self._filters.positions(earlier.iloc[linked].unique())
+            self._sweeps = self._sweeps and sweeps(run)
+        self._read_suite()
+        # A queue that is done stays as it is, so that its last decisions can be looked at.
+        ids = self._listed() if is_new and (self._current or not self._ids) else self._ids
+        self._list([id for id in ids if self._is_known(id)], self._current)
+        return {
+            "scores": self._scores(),
+            "filters": {"choice": asdict(self._choice), "options": self._options()},
+            "queue": self._queue_state() | {"held_back": self._held_back if self._choice.show == WAITING else 0},
+            "refusal": self._refusal,
+            "form": self._suite and self._form(self._suite),
+            "tried": self._tried,
+            "confident": bool("confidence" in run.shown and run.shown["confidence"].notna().any()),
+            "sweeps": self._sweeps,
+        }
+
+    def _scores(self) -> State:
+        summary = self._sitting.run.summary()
+        about = [f"{summary['suite']['name']}: trials passed", summary["partial"]]
+        if held_out := summary["suite"]["held_out"]:
+            about.append(
+                f"{plural(held_out, 'held-out case')} {'revealed' if summary['revealed'] else 'counted, not listed'}"
+            )
+        candidates = [
+            {"name": name, "passed": rate(result["metrics"]["passed"]), "verdict": result["verdict"]}
             for name, result in summary["candidates"].items()
         ]
-        held_out = summary["suite"]["held_out"]
-        about = [f"{summary['suite']['name']}: trials passed", summary["partial"]]
-        about += [
-            f"{held_out:,} held-out cases are {'revealed' if summary['revealed'] else 'counted, not listed'}"
-        ] * bool(held_out)
-        return [tag("small", " · ".join(filter(None, about))), tag("div.row", (tag("div", cell) for cell in cells))]
+        return {"about": " · ".join(filter(None, about)), "candidates": candidates, "notice": self._notice}
 
-    def _filter(self, change: Any = None) -> None:
-        if self._busy:
-            return
-        self._busy, run, choice = True, inside(self.run), self._choice()
-        cases, names = self._filters.cases(choice).tolist(), run.named(choice.candidate or None)
-        starts = range(0, len(cases), _PAGE)
-        if not change or change.owner is not self._page:
-            offer(self._page, ((f"Cases {at + 1:,} to {min(at + _PAGE, len(cases)):,}", at) for at in starts))
-            self._page.index = self._page.index if not change else 0 if starts else None
-        self._page.layout.display = None if len(starts) > 1 else "none"
-
-        def line(i: int) -> tuple[str, str]:
-            case, passed = run.cases[i], all(run.rates[name].passes[i] == run.k for name in names)
-            return f"{'✓' if passed else '✗'} {case.id} · {case.ticket[:200]}", case.id
-
-        offer(self._list, map(line, cases[self._page.value or 0 :][:_PAGE]))
-        if change and cases:  # else the list would open scrolled past its best
-            self._list.index = 0
-        self._count.value = html(tag("small", f"{len(cases):,} of {formatting.plural(len(run.shown), 'case')}"))
-        self._busy = False
-        self._read()
-
-    def _read(self) -> None:
-        run, id, suspects = inside(self.run), self._list.value, self._filters.suspects
-        self._form.layout.display = "none" if id is None else None
-        if id is None:
-            self._case.value = html(tag("p.soft", "No case matches these filters."))
-            return
-        index, choice = run.stored.index[id], self._choice()
-        doubt = None
-        if id in suspects.index and suspects["likely"][id]:
-            doubt = tag("div.banner.caution", f"The reference may be wrong: {suspects['why'][id]}")
-        elif choice.slice == SUSPECT:
-            doubt = tag("p.soft", f"Weak evidence against the reference: {suspects['why'][id]}")
-        self._case.value = html(case_view(run, index, run.named(choice.candidate or None)), doubt)
-        self._references.show(run.cases[index].expected)
-        self._critical.value, self._why.value = run.cases[index].critical, ""
-
-    def _save(self) -> Edit:
-        changes = self._references.changes or None
-        return self.run.edit(self._list.value, expected=changes, critical=self._critical.value, why=self._why.value)
-
-    def _waiting_tab(self) -> Any:
-        references, ticket = References(inside(self.run).config), w.HTML()
-        self._queue = queue = w.Select(rows=10, layout=w.Layout(width="300px"))
-        add = self._button("Add as a case", lambda: self.run.label(queue.value, references.changes))
-        form = row(*references.controls.values(), add)
-
-        def read(_: Any = None) -> None:
-            words = (self._waiting or {}).get(queue.value)
-            ticket.value = html(marked(words) if words else tag("p.soft", "No open row is waiting for a label."))
-            form.layout.display = queue.layout.display = None if words else "none"
-            references.show({})
-
-        queue.observe(read, "value")
-        self._waiting, hidden = waiting_tickets(inside(self.run))
-        self._offer_waiting(self._waiting)
-        read()
-        note = f"Held out, and waiting too: {formatting.plural(hidden, 'row')}. To label those, use evalkit explore --reveal."
-        panel = row(column(queue, flex="0 1 auto"), column(ticket, form, flex="2 1 420px"), align="flex-start")
-        return w.VBox([panel, w.HTML(html(tag("small", note)) if hidden else "")])
-
-    def _refresh_waiting(self) -> None:
-        if self._waiting is not None:
-            self._waiting, _ = waiting_tickets(inside(self.run))
-            self._offer_waiting(self._waiting)
-
-    def _offer_waiting(self, tickets: dict[str, str]) -> None:
-        offer(self._queue, ((f"{id} · {ticket[:200]}", id) for id, ticket in list(tickets.items())[:_PAGE]))
-
-    def _new_ticket_tab(self, suite: Suite) -> Any:
-        config, keys = suite.config, input_keys(suite)
-        parts = {key: field(w.Textarea, key if len(keys) > 1 else "Ticket", 300, rows=4) for key in keys or ["text"]}
-        names = callable_candidates(inside(self.run), suite)
-        names += [name for name, candidate in config.candidates.items() if not candidate.recorded and name not in names]
-        candidate, answer = field(w.Dropdown, "Candidate to try", options=names), w.HTML().add_class("ek-tried")
-        expected, predicted = References(config, "Right {}"), References(config, "Production's {}")
-        people = field(w.Text, "People to take out", placeholder="Ann Lee, Bo Chen")
-        why = field(w.Text, "What went wrong", 300)
-        critical = w.Checkbox(description="critical", indent=False, layout=w.Layout(width="80px"))
-
-        def ticket() -> dict[str, str]:
-            return {key: part.value for key, part in parts.items()}
-
-        def attempt() -> None:
-            tried = self.run.try_ticket(ticket(), candidate.value)
-            answer.value = html(tried_view(ticket_text(ticket()), tried, config.fields("quote")))
-
-        def add() -> Edit:
-            edit = self.run.add_regression(
-                ticket(),
-                expected.changes,
-                why=why.value,
-                predicted=predicted.changes or None,
-                names=[name.strip() for name in people.value.split(",") if name.strip()],
-                critical=critical.value,
-            )
-            for control in (*parts.values(), people, why, answer):
-                control.value = ""
-            return edit
-
-        trying = [row(candidate, self._button("Try it", attempt)), answer] if names else []
-        labels = [*expected.controls.values(), *(predicted.controls.values() if has_production(config) else ())]
-        return w.VBox(
-            [
-                row(*parts.values()),
-                *trying,
-                w.HTML(html(tag("p", tag("b", "Misrouted in production?"), " Keep it, so that it stays fixed."))),
-                row(*labels, critical),
-                row(why, people, self._button("Add as a regression case", add)),
+    def _options(self) -> dict[str, list[list[str]]]:
+        """Each with the cases that it would list. Those that would list none are left out."""
+        choice = replace(self._choice, show="") if self._choice.show == WAITING else self._choice
+        counts, kept = self._filters.counts(choice), {"", FAILURES, SUSPECTS, *self._sitting.run.candidates}
+        counts["confusion"] = dict(sorted(counts["confusion"].items(), key=lambda pair: -pair[1]))
+        if self._waiting or self._held_back or self._choice.show == WAITING:
+            counts["show"][WAITING] = len(self._waiting)
+        options = {}
+        for facet, found in counts.items():
+            chosen = getattr(self._choice, facet)
+            options[facet] = [
+                [name, f"{clip(one_line(name), 110) or _EVERYTHING[facet]} ({count:,})"]
+                for name, count in ({chosen: 0} | found if chosen not in found else found).items()
+                if count or name in (*kept, chosen, WAITING)
             ]
-        )
+        return options
+
+    def _form(self, suite: Suite) -> State:
+        refusal = self._refusal and self._refusal["why"]
+        if not suite.has_ids:
+            refusal = f"The cases in {suite.config.cases} have no ids, so none can be added. Give each an id."
+        return {
+            "parts": input_keys(suite) or ["text"],
+            "candidates": list(callable_candidates(self._sitting.run, suite)),
+            "fields": self._fields(),
+            "production": has_production(suite.config),
+            "refusal": refusal,
+        }
+
+
+def _labels(value: Any) -> list[str] | None:
+    """A reference or an answer as a picker holds it."""
+    return list(value) if isinstance(value, list | tuple) else as_list(value) if isinstance(value, str) else None
+
+
+def _preselected(field: State, case: Case, suggested: dict[str, Any], trials: pd.DataFrame) -> State:
+    name = field["name"]
+    reference, suggestion = _labels(case.expected.get(name)), _labels(suggested.get(name))
+    answers: Any = trials.get(f"proposed_{name}", trials.get(f"predicted_{name}", []))
+    return field | {
+        "reference": reference,
+        "suggested": suggestion,
+        "chosen": reference if suggestion is None else suggestion,
+        "answered": [label for answer in answers for label in _labels(answer) or []],
+    }
+
+
+def _about(case: Case) -> str:
+    facts = [f"{key}={clip(as_text(value), 60)}" for key, value in {"group": case.group, **case.meta}.items() if value]
+    return printable(" · ".join([*(flag.replace("_", " ") for flag in FLAGS if getattr(case, flag)), *facts]))
