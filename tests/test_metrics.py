@@ -112,6 +112,9 @@ def test_a_set_of_labels_is_one_class_in_the_released_keys_and_several_in_the_la
 
 
 def test_several_labels_at_once_have_scikit_learns_f1(tmp_path):
+    from sklearn.metrics import f1_score
+    from sklearn.preprocessing import MultiLabelBinarizer
+
     random, names = np.random.default_rng(0), ["a", "b", "a + b", "d", "unused"]
     true, given = ([[x for x in names[:4] if random.random() < 0.4] for _ in range(60)] for _ in "tg")
     true = [labels or ["d"] for labels in true]

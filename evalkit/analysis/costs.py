@@ -47,25 +47,23 @@ def cheapest(trials: pd.DataFrame, config: Config) -> pd.DataFrame:
     return table.astype({"candidate": "str", **dict.fromkeys(_CHEAPEST, float)})
 
 
-def _cheapest(trials: pd.DataFrame, config: Config) -> list[Any]:
+def _cheapest(trials: pd.DataFrame, config: Config) -> list[float]:
     case, ids = pd.factorize(trials["id"])
-    fold = np.random.default_rng(0).permutation(len(ids))[case] % _FOLDS
     order = np.argsort(trials["confidence"].to_numpy())
+    fold = np.random.default_rng(0).permutation(len(ids))[case[order]] % _FOLDS
     confidence = trials["confidence"].to_numpy()[order]
-    steps = np.unique(np.r_[0, confidence[~np.isnan(confidence)], 1])
-    withheld = np.searchsorted(confidence, steps)
     kept, change = (cost[order] for cost in cost_fates(trials, config))
 
-    def totals(part: Numbers) -> Numbers:
-        """At each step. Rounded, so that the lowest of equally cheap thresholds wins."""
-        return np.round(np.cumsum(np.r_[kept @ part, change * part])[withheld], 6)
+    def choose(part: Numbers) -> float:
+        steps = np.unique(np.r_[0, confidence[part & ~np.isnan(confidence)], 1])
+        totals = np.cumsum(np.r_[0, change[part]])[np.searchsorted(confidence[part], steps)]
+        return float(steps[totals.round(9).argmin()])  # rounded, so that the lowest of equally cheap ones wins
 
-    whole = totals(np.ones(len(trials)))
-    best = int(whole.argmin())
-    options = short_numbers(steps[best])
-    threshold = next(t for t in options if np.searchsorted(confidence, t) == withheld[best])
+    def paid(threshold: float) -> Numbers:
+        return kept + change * (confidence < threshold)
+
+    best = choose(np.ones(len(trials), bool))
+    short = next(t for t in short_numbers(best) if (confidence < t).sum() == (confidence < best).sum())
     # Each fold pays for the threshold that the others would have chosen.
-    folds = (totals(fold[order] == i) for i in np.unique(fold))
-    unseen = sum(own[(whole - own).argmin()] for own in folds) if len(ids) > 1 else np.nan
-    means = np.array([whole[best], unseen, whole[0]]) / len(trials)
-    return [threshold, *means, prices_of(config).handoff]
+    unseen = sum(paid(choose(fold != i))[fold == i].sum() for i in np.unique(fold)) if len(ids) > 1 else np.nan
+    return [short, paid(best).mean(), unseen / len(trials), kept.mean(), prices_of(config).handoff]

@@ -105,8 +105,8 @@ def _cases_needed(confidence: Numbers, right: Numbers, target: float, cases: int
     steps, answers, wrong = _tallies(confidence, right)
     needed = cases
     while len(steps) and target < 1 and needed < _MOST_CASES:
-        needed += 10 ** max(len(str(needed)) - 2, 0)
-        needed = round(needed, min(2 - len(str(needed)), 0))  # to two digits
+        step = int(10 ** max(len(str(needed)) - 2, 0))
+        needed += step - needed % step  # the next number with two digits that count
         scale = needed / cases
         starts = _starts(answers, target, scale)
         if (_p_values(answers[starts] * scale, wrong[starts] * scale, target) <= RISK / len(starts)).any():

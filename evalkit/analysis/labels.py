@@ -76,8 +76,8 @@ def _mentions(pairs: pd.DataFrame) -> pd.DataFrame:
             named = single[f"{side}_set"].where(single["expected_set"].notna(), named).explode()
         sides.append(named.dropna().astype("str").rename("label").rename_axis("pair").reset_index())
     found = sides[0].merge(sides[1], how="outer", indicator="side")
-    side = found.pop("side")
-    found = found.assign(expected=side != "right_only", given=side != "left_only", right=side == "both")
+    where = found.pop("side")
+    found = found.assign(expected=where != "right_only", given=where != "left_only", right=where == "both")
     return found.join(single[["candidate", "field", "id"]], on="pair")
 
 
@@ -115,7 +115,7 @@ def agreement(pairs: pd.DataFrame) -> dict[str, Any]:
     true, given = np.where(np.isin(names, [ERROR, INVALID])[codes], len(names), codes).reshape(2, -1)
     margins = (np.bincount(side, minlength=len(names) + 1) for side in (true, given, true[true == given]))
     found = agreement_from_terms(agreement_terms(*margins).sum(1))
-    entry = {"of": of, **{name: None if np.isnan(value) else float(value) for name, value in found.items()}}
+    entry: dict[str, Any] = {"of": of, **{name: None if np.isnan(value) else float(value) for name, value in found.items()}}
     if "expected_set" in pairs and pairs["expected_set"].notna().any():
         entry["multilabel"] = _multilabel(pairs)
     return entry

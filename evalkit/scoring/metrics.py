@@ -50,7 +50,8 @@ def tally(trials: pd.DataFrame, metric: str) -> pd.DataFrame:
 
     `unknown` are the errored or unreadable trials that might have counted, and `requested` is `of` with the errors.
     """
-    requested, unknown = np.ones(len(trials), bool), np.zeros(len(trials), bool)
+    requested: Any = np.ones(len(trials), bool)
+    unknown: Any = np.zeros(len(trials), bool)
     of = None
     if f"check_{metric}" in trials:
         states, requested = trials[f"check_{metric}"], np.asarray(trials.get(f"applies_{metric}", requested))
@@ -62,9 +63,9 @@ def tally(trials: pd.DataFrame, metric: str) -> pd.DataFrame:
         count, unknown = states.fillna(False) & wrong, states.isna() & wrong
     elif metric == "precision":
         of = trials["completed"] & ~abstentions(trials)
-        count, unknown = trials["passed"] & of, ~trials["completed"]
+        count = trials["passed"] & of
     elif metric == "coverage":
-        count, unknown = trials["completed"] & ~abstentions(trials), ~trials["completed"]
+        count = trials["completed"] & ~abstentions(trials)
     elif metric in ("abstention", "in_scope"):
         requested = trials["should_abstain"] == (metric == "abstention")
         count = trials["passed"] & requested

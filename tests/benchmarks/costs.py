@@ -1,4 +1,4 @@
-"""How often the intervals of a cost hold the true value when one rare mistake is dear. Seeded; for docs/statistics.md."""
+"""How often the intervals of a cost hold when one rare mistake is dear. Seeded; for docs/statistics.md."""
 
 from itertools import product
 

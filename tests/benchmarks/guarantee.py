@@ -1,0 +1,95 @@
+"""How often a suggested threshold breaks its promise, and how much it answers. Seeded; for docs/statistics.md.
+
+A run's trials stand in for a population, and samples of cases are drawn from it. It needs EVALKIT_PUBLIC_DATA, and
+`pip install mapie` for the peer. The last line times the analyses on 30,000 cases.
+"""
+
+import os
+import tempfile
+import time
+import warnings
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from mapie.risk_control import BinaryClassificationController
+
+import evalkit
+from evalkit.analysis.costs import cheapest, costs
+from evalkit.analysis.guarantee import guarantee
+from evalkit.analysis.reliability import reliability
+from evalkit.analysis.thresholds import thresholds
+from evalkit.suite.config import Costs
+
+SAMPLES = 400
+
+
+def populations(folder):
+    """Each one's name, target, trials and configuration."""
+    data = Path(os.environ["EVALKIT_PUBLIC_DATA"])
+    banking, hint3 = (evalkit.run(data / name, out=folder / name, quiet=True) for name in ("banking77", "hint3"))
+    yield "Banking77", 0.95, banking.trials, banking.config
+    yield "HINT3, Dialogflow", 0.7, hint3.trials.query("candidate == 'dialogflow'"), hint3.config
+    yield "HINT3, BERT", 0.7, hint3.trials.query("candidate == 'bert'"), hint3.config
+    # At every confidence 37 of 39 answers are right, just short of the target.
+    blind = banking.trials.iloc[np.zeros(3900, int)]
+    blind = blind.assign(confidence=np.arange(3900) // 39 / 100, passed_if_kept=np.arange(3900) % 39 > 1)
+    yield "Confidence says nothing", 0.95, blind, banking.config
+
+
+def sample(random, population, cases, k):
+    """Each trial repeats its case's outcome, or three times in ten has another's."""
+    own, other = (random.integers(len(population), size=(cases, size)) for size in (1, k))
+    rows = np.where(random.random(other.shape) < 0.3, other, own).ravel()
+    return population.iloc[rows].assign(id=np.arange(cases).repeat(k).astype(str)).reset_index(drop=True)
+
+
+def ours(trials, config, target):
+    return guarantee(trials, config, target)["threshold"][0]
+
+
+def lowest_that_reaches(trials, config, target):
+    return thresholds(trials, config, precision=target).query("chosen")["threshold"].min()
+
+
+def mapie(trials, config, target):
+    """On one trial of each case, as it takes answers to be independent."""
+    answers = trials.drop_duplicates("id").query("answered_if_kept")
+    controller = BinaryClassificationController(lambda x: np.c_[1 - x, x], "precision", target, confidence_level=0.95)
+    with warnings.catch_warnings(action="ignore"):
+        controller.calibrate(answers["confidence"].to_numpy(), answers["passed_if_kept"].to_numpy(int))
+    return np.nan if controller.best_predict_param is None else controller.best_predict_param
+
+
+def outcome(population, threshold, target):
+    """Whether the promise is broken, and the share answered. With no threshold, nothing is answered."""
+    routed = population["answered_if_kept"] & (population["confidence"] >= threshold)
+    return routed.any() and population["passed_if_kept"][routed].mean() < target, routed.mean()
+
+
+def timing(random, population, config):
+    trials = sample(random, population, 30_000, 1).assign(confidence=random.random(30_000))
+    config = config.model_copy(update={"costs": Costs(wrong=5, handoff=2, missed={"card_arrival": 500})})
+    started = time.process_time()
+    guarantee(trials, config), guarantee(trials, config, 0.8), reliability(trials)
+    costs(trials, config), cheapest(trials, config), thresholds(trials, config)
+    return time.process_time() - started
+
+
+def main(folder):
+    random, every = np.random.default_rng(1), list(populations(folder))
+    print("| Population, target | Cases | k | `guarantee` | MAPIE | Lowest that reaches it |\n" + "| --- " * 6 + "|")
+    for (name, target, population, config), cases, k in product(every, (200, 1000), (1, 3)):
+        found = []
+        for _ in range(SAMPLES):
+            trials = sample(random, population, cases, k)
+            methods = ours, mapie, lowest_that_reaches
+            found.append([outcome(population, method(trials, config, target), target) for method in methods])
+        cells = " | ".join(f"{broken:.1%}, {answered:.0%}" for broken, answered in np.mean(found, axis=0))
+        print(f"| {name}, {target:.0%} | {cases:,} | {k} | {cells} |", flush=True)
+    print(f"\nAll the analyses on 30,000 cases: {timing(random, *every[0][2:]):.2f} s of CPU")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
