@@ -19,7 +19,7 @@ from evalkit.suite.config import Candidate
 from evalkit.suite.folder import Suite
 
 if TYPE_CHECKING:
-    from evalkit.candidates.shipment import Code
+    from evalkit.candidates.upload import Code
 
 LARGEST_BATCH = 1000
 
@@ -27,7 +27,7 @@ LARGEST_BATCH = 1000
 def cluster_caller(scheduler: str, suite: Suite, config: Candidate, target: str | Function) -> Caller:
     if not find_spec("distributed"):
         raise EvalkitError('--scheduler needs Dask. In evalkit\'s folder, run: pip install ".[dask]"')
-    from evalkit.candidates.shipment import pack
+    from evalkit.candidates.upload import pack
 
     return partial(_call_on_cluster, scheduler, pack(suite, config, target))
 
@@ -61,10 +61,10 @@ def _call_on_cluster(scheduler: str, code: "Code", work: Work) -> None:
 
 
 def _call_batches(client: Any, code: "Code", work: Work) -> None:
-    from evalkit.candidates.shipment import BATCH_SECONDS, Shipment
+    from evalkit.candidates.upload import BATCH_SECONDS, Upload
 
     # No task names evalkit: Dask kills a worker that cannot unpickle its task, but reports one that raises.
-    shipment = client.submit(pickle.loads, pickle.dumps(Shipment(code)), pure=False)
+    upload = client.submit(pickle.loads, pickle.dumps(Upload(code)), pure=False)
     running: dict[Any, list[Job]] = {}
     left: deque[Job] = deque()
     size = 1
@@ -77,7 +77,7 @@ def _call_batches(client: Any, code: "Code", work: Work) -> None:
             if not (jobs := [left.popleft() for _ in range(min(size, len(left)))]):
                 break
             batch = methodcaller("call_batch", [job.input for job in jobs], work.timeout)
-            future = client.submit(batch, shipment, key=f"evalkit-{uuid4().hex}")
+            future = client.submit(batch, upload, key=f"evalkit-{uuid4().hex}")
             future.add_done_callback(lambda _: work.wake())
             running[future] = jobs
         if not running:

@@ -1,6 +1,7 @@
 """Calls a function in processes of its own, which can be killed and replaced."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -9,10 +10,11 @@ import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from evalkit.candidates.estimators import Fields, as_function
 from evalkit.candidates.secrets import scrub
 from evalkit.candidates.work import Job, Outcome, Work, failed
 from evalkit.candidates.workers import Worker, call, supervise
@@ -20,12 +22,19 @@ from evalkit.errors import EvalkitError
 from evalkit.suite.code import import_function, suite_code
 
 
+class Target(NamedTuple):
+    """What a process is to call."""
+
+    spec: str
+    fields: Fields  # in case the spec names an estimator
+
+
 class Child:
     """A process that imports the function once, and then answers one call at a time."""
 
-    def __init__(self, spec: str, folder: Path, cwd: Path | None = None) -> None:
-        self.spec = spec
-        command = [sys.executable, "-P", "-m", __name__, spec, str(folder)]
+    def __init__(self, target: Target, folder: Path, cwd: Path | None = None) -> None:
+        self.spec = target.spec
+        command = [sys.executable, "-P", "-m", __name__, json.dumps(target), str(folder)]
         # A session of its own keeps Ctrl-C from it, and lets its children be killed with it.
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=cwd, start_new_session=True
@@ -68,15 +77,15 @@ class Child:
 
 
 class ProcessWorker(Worker):
-    def __init__(self, work: Work, spec: str, folder: Path) -> None:
+    def __init__(self, work: Work, target: Target, folder: Path) -> None:
         super().__init__(work)
         self.child: Child | None = None
-        threading.Thread(target=self.serve, args=(spec, folder), daemon=True).start()
+        threading.Thread(target=self.serve, args=(target, folder), daemon=True).start()
 
-    def serve(self, spec: str, folder: Path) -> None:
+    def serve(self, target: Target, folder: Path) -> None:
         try:
             while job := self.work.take():
-                self.child = Child(spec, folder)
+                self.child = Child(target, folder)
                 with closing(self.child):
                     self.child.wait_for_import()
                     self.serve_until_crash(self.child, self.begin(job))
@@ -97,8 +106,8 @@ class ProcessWorker(Worker):
             self.child.kill()
 
 
-def call_in_processes(spec: str, folder: Path, work: Work) -> None:
-    supervise(work, lambda: ProcessWorker(work, spec, folder))
+def call_in_processes(target: Target, folder: Path, work: Work) -> None:
+    supervise(work, lambda: ProcessWorker(work, target, folder))
 
 
 def _leave_with_parent(parent: int) -> None:
@@ -107,7 +116,7 @@ def _leave_with_parent(parent: int) -> None:
     os._exit(1)
 
 
-def _serve(spec: str, folder: str) -> None:
+def _serve(target: Target, folder: Path) -> None:
     # The candidate may print, or read its standard input, so the conversation moves off both.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -119,9 +128,9 @@ def _serve(spec: str, folder: str) -> None:
         replies.write(msgspec.json.encode(value) + b"\n")
         replies.flush()
 
-    with suppress(BrokenPipeError), suite_code(Path(folder)):
+    with suppress(BrokenPipeError), suite_code(folder):
         try:
-            function = import_function(spec)
+            function = as_function(import_function(target.spec), target.fields)
         except EvalkitError as error:
             return reply(scrub(str(error)))
         reply(None)
@@ -131,5 +140,5 @@ def _serve(spec: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    _serve(*sys.argv[1:])
+    _serve(msgspec.json.decode(sys.argv[1], type=Target), Path(sys.argv[2]))
     os._exit(0)  # without waiting for threads that the candidate left behind

@@ -2,9 +2,10 @@
 
 import threading
 import traceback
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import msgspec
 
 from evalkit.candidates.plain import plain
 from evalkit.candidates.secrets import ambient_secrets, hide_in_output, scrub
-from evalkit.formatting import clip, printable
+from evalkit.formatting import clip, plural, printable
 from evalkit.store.trial import Attempt, Result, Trial
 
 
@@ -21,7 +22,8 @@ class Job(NamedTuple):
 
     id: str
     trial: int
-    input: str | dict[str, Any]
+    input: str | dict[str, Any] | list[Any]  # a list is a batch
+    parts: tuple["Job", ...] = ()  # of a batch
 
     def fresh_input(self) -> Any:
         return self.input if isinstance(self.input, str) else msgspec.to_builtins(self.input)
@@ -33,9 +35,23 @@ class Outcome(msgspec.Struct, gc=False):
     attempt: Attempt
     output: Any = None
     whole: bool = True
+    parts: tuple["Outcome", ...] = ()  # of a batch that was answered
 
 
-def returned(value: Any, seconds: float) -> Outcome:
+def returned(value: Any, seconds: float, batch: int | None = None) -> Outcome:
+    """`batch` is the number of inputs, where the function got a list. They share its time."""
+    if batch is None:
+        return _answered(value, seconds)
+    if isinstance(value, str | bytes | Mapping | set) or hasattr(value, "columns") or not hasattr(value, "__len__"):
+        return failed("exception", f"With batch_size, return a list of outputs, not a {type(value).__name__}", seconds)
+    if len(value) != batch:
+        counts = f"{plural(len(value), 'output')} for {plural(batch, 'input')}"
+        return failed("exception", f"The function returned {counts}. With batch_size, return one for each", seconds)
+    parts = tuple(_answered(each, seconds / batch) for each in value)
+    return Outcome(Attempt("ok", round(seconds, 6)), parts=parts)
+
+
+def _answered(value: Any, seconds: float) -> Outcome:
     if not isinstance(value, Result):
         return Outcome(Attempt("ok", round(seconds, 6)), *plain(value))
     usage = {name: plain(item)[0] for name, item in vars(value).items() if name != "output"}
@@ -77,6 +93,7 @@ class Work:
     title: str = ""  # who is called, in messages: the candidate, or a judge of its outputs
     held_out: Container[str] = ()  # ids whose errors may not be printed
     answered: bool = False  # some trial has completed, so the candidate's settings are sound
+    batch_size: int | None = None
     stopped: bool = False
     failure: BaseException | None = None
     # A service that a function wraps may echo its key. A shorter value could be an honest part of an answer.
@@ -89,9 +106,26 @@ class Work:
         with self._lock:
             if self.stopped:
                 return None
-            return self._handed_back.pop() if self._handed_back else next(self.jobs, None)
+            if self.batch_size is None:
+                return self._handed_back.pop() if self._handed_back else next(self.jobs, None)
+            jobs = (self._handed_back.pop(),) if self._handed_back else tuple(islice(self.jobs, self.batch_size))
+        return Job(jobs[0].id, jobs[0].trial, [job.input for job in jobs], jobs) if jobs else None
 
     def finish(self, job: Job, outcome: Outcome) -> None:
+        if not job.parts:
+            self._save_outcome(job, outcome)
+        elif outcome.parts or len(job.parts) == 1:
+            for part, answer in zip(job.parts, outcome.parts or [outcome], strict=True):
+                self._save_outcome(part, answer)
+        else:
+            attempt = outcome.attempt
+            # The error may quote any ticket of the batch, and is stored with each.
+            said = "" if any(part.id in self.held_out for part in job.parts) else f": {clip(attempt.error or '', 200)}"
+            share = attempt.seconds and round(attempt.seconds / len(job.parts), 6)
+            error = f"Its batch of {len(job.parts):,} failed{said}"
+            self.hand_back(job, Attempt(attempt.status, share, error=error, cost_usd=self.cost))
+
+    def _save_outcome(self, job: Job, outcome: Outcome) -> None:
         attempt = outcome.attempt
         if attempt.cost_usd is None:
             attempt.cost_usd = self.cost
@@ -105,10 +139,12 @@ class Work:
         self.save(trial)
 
     def hand_back(self, job: Job, attempt: Attempt) -> None:
-        """For a call that was lost through no fault of its own. The attempt stays on record."""
-        self.save(Trial(self.candidate, job.id, job.trial, attempts=(attempt,), unfinished=True))
+        """For a call that may have failed by another's fault. Each trial is made again, alone, with this on record."""
+        jobs = job.parts or (job,)
+        for each in jobs:
+            self.save(Trial(self.candidate, each.id, each.trial, attempts=(attempt,), unfinished=True))
         with self._lock:
-            self._handed_back.append(job)
+            self._handed_back.extend(reversed(jobs))
 
     def abort(self, failure: BaseException) -> None:
         """Stop the run. `wait` raises the first failure in the main thread."""

@@ -82,14 +82,14 @@ def supervise(work: Work, start: Callable[[], Worker]) -> None:
 
 
 def call(function: Function, argument: Any, runner: asyncio.Runner) -> Outcome:
-    start = perf_counter()
+    start, batch = perf_counter(), len(argument) if isinstance(argument, list) else None
     try:
         value = function(argument)
         if inspect.iscoroutine(value):
             value = runner.run(value)
+        return returned(value, perf_counter() - start, batch)
     except BaseException as error:  # sys.exit in a candidate is that trial's error
         return raised(error, perf_counter() - start)
-    return returned(value, perf_counter() - start)
 
 
 class ThreadWorker(Worker):
@@ -152,7 +152,8 @@ class AsyncWorker(Worker):
         try:
             while job := self.take():
                 try:
-                    outcome = returned(await function(job.fresh_input()), perf_counter() - self.since)
+                    value = await function(job.fresh_input())
+                    outcome = returned(value, perf_counter() - self.since, len(job.parts) or None)
                 except BaseException as error:
                     outcome = raised(error, perf_counter() - self.since)
                 self.finish(job, outcome)

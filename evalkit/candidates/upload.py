@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import cloudpickle  # type: ignore[import-untyped]
 from distributed import get_worker
 
-from evalkit.candidates.processes import Child
+from evalkit.candidates.estimators import fields_of
+from evalkit.candidates.processes import Child, Target
 from evalkit.candidates.work import Outcome, timed_out
 from evalkit.errors import EvalkitError
 from evalkit.suite.code import Function
@@ -25,7 +26,7 @@ BATCH_SECONDS = 1.0
 class Code(NamedTuple):
     """Paths keep their places relative to each other, so that the code finds its files as it does at home."""
 
-    spec: str
+    target: Target
     folder: str
     cwd: str
     files: dict[str, bytes]
@@ -52,7 +53,7 @@ def pack(suite: Suite, config: Candidate, target: str | Function) -> Code:
             ) from None
         source = f"import pickle\nfunction = pickle.loads({pickled!r})"
         files[_portable(suite.folder / "_pickled.py")], target = source.encode(), "_pickled:function"
-    return Code(target, _portable(suite.folder), _portable(cwd), files)
+    return Code(Target(target, fields_of(suite.config)), _portable(suite.folder), _portable(cwd), files)
 
 
 def _sources(folder: Path) -> list[Path]:
@@ -66,7 +67,7 @@ def _portable(path: PurePath) -> str:
     return path.relative_to(path.anchor).as_posix()
 
 
-class Shipment:
+class Upload:
     """Code unpacked on one worker, with the processes that have imported it. All goes when Dask drops it."""
 
     def __init__(self, code: Code) -> None:
@@ -76,7 +77,7 @@ class Shipment:
         self.lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shipment, (self.code,)
+        return Upload, (self.code,)
 
     def call_batch(self, inputs: list[Any], timeout: float) -> list[Outcome]:
         """Returns early when the calls are slow, so that what has finished gets saved."""
@@ -103,7 +104,7 @@ class Shipment:
                 if (child := self.idle.pop()).alive:
                     return child
                 child.close()
-        child = Child(self.code.spec, self.root / self.code.folder, self.root / self.code.cwd)
+        child = Child(self.code.target, self.root / self.code.folder, self.root / self.code.cwd)
         child.wait_for_import()
         return child
 
