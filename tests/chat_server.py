@@ -33,9 +33,12 @@ DROP = Response(b"", raw=True)
 HANG = object()
 
 
-def openai(content=ANSWER, finish="stop", refusal=None, **top):
-    message = {"role": "assistant", "content": content, "refusal": refusal}
-    choices = [{"index": 0, "message": message, "finish_reason": finish}]
+def openai(content=ANSWER, finish="stop", refusal=None, calls=(), tokens=None, **top):
+    """`calls` has the arguments of each tool call, and `tokens` has (text, log-probability) pairs."""
+    tool_calls = [{"type": "function", "function": {"name": "route", "arguments": each}} for each in calls]
+    message = {"role": "assistant", "content": content, "refusal": refusal, "tool_calls": tool_calls or None}
+    logprobs = tokens and {"content": [{"token": text, "logprob": log} for text, log in tokens]}
+    choices = [{"index": 0, "message": message, "finish_reason": finish, "logprobs": logprobs}]
     usage = {"prompt_tokens": 1000, "completion_tokens": 100}
     return Response({"model": "served-1", "choices": choices, "usage": usage, **top})
 
@@ -48,6 +51,10 @@ def anthropic(text=ANSWER, stop="end_turn", **top):
 
 def error(status, message="No.", headers=None, **more):
     return Response({"error": {"message": message, **more}}, status, headers or {})
+
+
+def gemini_error(status, message="No.", **more):
+    return Response([error(status, message, code=status, **more).body], status)
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -1,5 +1,7 @@
 """--scheduler, against a real scheduler and real workers on loopback."""
 
+import io
+import logging
 import os
 import signal
 import sys
@@ -8,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from distributed import Client
+from distributed.comm import CommClosedError
 from real_runs import (
     DEADLINE,
     SCRIPTS,
@@ -148,6 +151,21 @@ def test_a_hang_or_a_crash_fails_one_trial(cluster, tmp_path):
     assert kinds(tmp_path / "out") == {str(n): "ok" for n in range(1, 21)} | {"9": "timeout", "12": "crash"}
 
 
+def test_an_estimator_gets_batches_and_one_that_raises_is_tried_one_by_one(cluster, tmp_path):
+    code = """
+        class Rules:
+            def predict(self, tickets):
+                assert "t6" not in tickets
+                return [str(len(tickets))] * len(tickets)
+        classify = Rules()
+    """
+    suite = write_suite(tmp_path / "suite", {**PYTHON, "batch_size": 4}, code=code, cases=10)
+    done = evalkit.run(suite, out=tmp_path / "out", scheduler=cluster.address)
+    sizes = {line["id"]: line["output"]["label"] for line in lines(done.folder) if "output" in line}
+    assert sizes == dict.fromkeys("1234", "4") | dict.fromkeys("578", "1") | {"9": "2", "10": "2"}
+    assert (kinds(done.folder)["6"], totals(done.folder)["attempts"]) == ("exception", 14)
+
+
 def test_a_function_from_a_notebook_is_sent_too(cluster, tmp_path):
     suite, namespace = write_suite(tmp_path / "suite", PYTHON), {"__name__": "__main__", "label": "billing"}
     exec("def classify(ticket): return label", namespace)
@@ -198,6 +216,21 @@ def test_losing_the_scheduler_stops_the_run_which_resumes_locally(tmp_path):
     (tmp_path / "go").touch()
     evalkit.run(tmp_path / "suite", out=tmp_path / "out", resume=True)
     assert_equals_a_local_run(tmp_path)
+
+
+def test_no_part_of_dask_logs_a_stack_for_the_lost_connection(cluster, tmp_path, monkeypatch):
+    def lose_connection(client):
+        """As when the sender, not the reader, is first to meet it: which one is, is a race."""
+        logging.getLogger("distributed.batched").error("Batched Comm Closed", stack_info=True)
+        raise CommClosedError
+
+    terminal = logging.StreamHandler(io.StringIO())
+    monkeypatch.setattr(logging.getLogger("distributed"), "handlers", [terminal])
+    monkeypatch.setattr(Client, "nthreads", lose_connection)
+    suite = write_suite(tmp_path / "suite", PYTHON, code="classify = str")
+    with pytest.raises(EvalkitError, match="Lost the Dask cluster"):
+        evalkit.run(suite, out=tmp_path / "out", scheduler=cluster.address)
+    assert (terminal.stream.getvalue(), terminal.level) == ("", logging.NOTSET)
 
 
 def test_a_worker_without_evalkit_is_a_clear_error(tmp_path):

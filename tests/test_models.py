@@ -10,7 +10,7 @@ from itertools import pairwise
 from urllib.parse import unquote
 
 import pytest
-from chat_server import ANSWER, DROP, HANG, ChatServer, Response, anthropic, error, openai
+from chat_server import ANSWER, DROP, HANG, ChatServer, Response, anthropic, error, gemini_error, openai
 from real_runs import closed_port, kinds, lines, summary, write_suite
 
 import evalkit
@@ -159,6 +159,7 @@ def test_a_candidate_that_cannot_work_is_refused_without_showing_its_key(keys, m
 # The reply
 
 THINKING = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": ANSWER}]
+TOOL_USE = {"type": "tool_use", "name": "route", "input": {"label": "billing"}}
 
 
 @pytest.mark.parametrize(
@@ -173,6 +174,13 @@ THINKING = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": AN
         ("openai", openai(THINKING), ANSWER, None),
         ("openai", openai("hm {}</think>" + ANSWER), "hm {}</think>" + ANSWER, None),
         ("openai", openai("\ud83d"), "<broken Unicode: \\ud83d>", "not_storable"),
+        ("openai", openai(None, "tool_calls", calls=[ANSWER]), ANSWER, None),
+        ("openai", openai("\n", "length", calls=["{"]), "{", "cut_off"),
+        ("openai", openai("bug", calls=[ANSWER]), "bug", None),
+        ("openai", openai(None, calls=[ANSWER, ANSWER]), None, "several_tool_calls"),
+        ("anthropic", anthropic(None, "tool_use", content=[THINKING[0], TOOL_USE]), ANSWER, None),
+        ("anthropic", anthropic(None, "tool_use", content=[TOOL_USE] * 2), None, "several_tool_calls"),
+        ("anthropic", anthropic(ANSWER, "schema_enforcement_failed"), None, "schema_failed"),
         ("anthropic", anthropic("{", "max_tokens"), "{", "cut_off"),
         ("anthropic", anthropic(None, "refusal"), None, "refused"),
         ("anthropic", anthropic(None), None, "empty"),
@@ -255,6 +263,26 @@ def test_the_servers_wait_is_obeyed_and_timed_apart(ask, server):
     assert line["attempts"][1]["waited"] >= 1 > line["attempts"][1]["seconds"]
 
 
+def test_geminis_retry_delay_is_obeyed(ask, server):
+    server.script(gemini_error(429, details=[{"links": []}, {"retryDelay": "0.3s"}]))
+    [line] = ask()
+    assert statuses(line) == ["rate_limit", "ok"] and line["attempts"][1]["waited"] >= 0.3
+
+
+@pytest.mark.parametrize(
+    ("api", "response"),
+    [
+        ("openai", openai(ANSWER, "error")),
+        ("openai", openai('{"la', "insufficient_system_resource")),
+        ("anthropic", anthropic("{", "server_timeout")),
+    ],
+)
+def test_an_answer_that_the_server_broke_off_is_retried_and_paid_for(api, response, ask, server):
+    server.script(response)
+    [line] = ask(api, price={"input": 1000, "output": 0})
+    assert [(each["status"], each["cost_usd"]) for each in line["attempts"]] == [("server", 1), ("ok", 1)]
+
+
 def test_waits():
     assert asked_wait({"retry-after-ms": "250", "retry-after": "9"}) == 0.25
     assert 25 < asked_wait({"retry-after": formatdate(time.time() + 30, usegmt=True)}) <= 30
@@ -280,6 +308,12 @@ def test_waits():
         (error(400, "Your credit balance is too low"), "no quota"),
         (error(404), 'the model "asked"'),
         (error(400, "asked is not a valid model ID"), 'the model "asked"'),
+        (error(429, code="billing_not_active"), "no quota"),
+        (error(429, code="project_spend_limit_exceeded"), "no quota"),
+        (error(429, details={"error_code": "enforced_spend_limit_reached"}), "no quota"),
+        (error(400, "You have reached your specified workspace API usage limits."), "no quota"),
+        (gemini_error(429, details=[{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]), "no quota"),
+        (gemini_error(400, "API key not valid. Please pass a valid API key."), "valid key"),
         (Response(b"", 307, {"location": "/elsewhere"}), "redirects"),
     ],
 )
@@ -302,6 +336,50 @@ def test_a_rejected_parameter_stops_the_run_until_a_trial_has_completed_and_then
             ask(cases=3, resume=resume)
     made = [line for line in ask(cases=3, resume=True) if "unfinished" not in line]
     assert [line.get("kind") for line in made] == [None, "rejected", None]
+
+
+@pytest.mark.parametrize(
+    ("api", "response"),
+    [
+        ("anthropic", error(400, "`temperature` is deprecated for this model.", type="invalid_request_error")),
+        ("openai", error(400, "Invalid parameter: 'response_format' of type 'json_schema' is not supported.")),
+        ("openai", gemini_error(400, 'Invalid JSON payload received. Unknown name "seed"')),
+    ],
+)
+def test_a_known_refusal_of_the_settings_stops_the_run_at_once(api, response, ask, server):
+    server.reply = lambda request: response
+    with pytest.raises(EvalkitError, match="Correct `params`"):
+        ask(api, cases=30)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(("cases", "status", "requests"), [(12, 400, 9), (12, 429, 9), (3, 422, 6)])
+def test_any_4xx_that_the_first_tickets_all_get_stops_the_run_which_resumes(cases, status, requests, ask, server, out):
+    server.reply = lambda request: error(status, f"Odd, says request req_{len(server.requests)}x.")
+    with pytest.raises(EvalkitError, match=r"(?s)tickets alike, and answered none.*Odd, says"):
+        ask(cases=cases, retries=0, suite={"trials": 2})
+    assert len(server.requests) == requests and not kinds(out)
+    server.script()
+    ask(cases=cases, resume=True)
+    assert set(kinds(out).values()) == {"ok"}
+    assert summary(out)["candidates"]["mine"]["attempts"] == len(server.requests) == requests + 2 * cases
+
+
+def test_quick_refusals_do_not_stop_a_run_whose_slow_answer_is_under_way(ask, server, out):
+    def reply(request):
+        while request.ticket == "t1" and len(server.requests) < 6 and not server.closing.wait(0.01):
+            pass
+        return None if request.ticket == "t1" else error(400)
+
+    server.reply = reply
+    assert len(ask(cases=12, concurrency=2)) == 12
+    assert sorted(kinds(out).values()) == ["ok"] + ["rejected"] * 11
+
+
+@pytest.mark.parametrize("code", ["content_filter", None])
+def test_filtered_tickets_and_differing_refusals_stop_nothing(code, ask, server):
+    server.reply = lambda request: error(400, "No." if code else "abcdefgh"[len(server.requests)], code=code)
+    assert [line["kind"] for line in ask(cases=7)] == ["filtered" if code else "rejected"] * 7
 
 
 def test_the_reply_that_stops_a_run_is_not_printed_for_a_held_out_case(server, tmp_path, out):
@@ -440,7 +518,19 @@ def test_a_declared_price_wins_and_is_no_estimate(ask, server, out):
     assert (mine["cost_usd"], mine["cost_estimated"]) == (pytest.approx(0.006), False)
 
 
-def test_a_listed_model_is_estimated_offline_with_its_cached_tokens(ask, server, monkeypatch):
+@pytest.fixture
+def hosted(ask, server, monkeypatch):
+    """The attempt that gave this reply, as if from the provider's own address."""
+
+    def attempt(api, response):
+        monkeypatch.setenv(f"{api.upper()}_API_KEY", KEY)
+        server.script(response)
+        return ask(api, base_url=None)[0]["attempts"][0]
+
+    return attempt
+
+
+def test_a_listed_model_is_estimated_offline_with_its_cached_tokens(hosted, server, monkeypatch):
     reached, connect = set(), socket.socket.connect
 
     def connect_to_the_server_only(self, address):
@@ -450,17 +540,15 @@ def test_a_listed_model_is_estimated_offline_with_its_cached_tokens(ask, server,
 
     monkeypatch.setattr(socket.socket, "connect", connect_to_the_server_only)
     usage = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 400}}
-    server.script(openai(model="gpt-4o-mini-2024-07-18", usage=usage))
-    [attempt] = ask()[0]["attempts"]
+    attempt = hosted("openai", openai(model="gpt-4o-mini-2024-07-18", usage=usage))
     assert attempt["cost_usd"] == pytest.approx((600 * 0.15 + 400 * 0.075 + 100 * 0.6) / 1e6)
     assert attempt["estimated"]
     assert reached == {server.server_address}
 
 
-def test_anthropics_cache_counts_are_added_to_its_input(ask, server):
+def test_anthropics_cache_counts_are_added_to_its_input(hosted):
     usage = {"input_tokens": 10, "cache_read_input_tokens": 200, "cache_creation_input_tokens": 3000}
-    server.script(anthropic(model="claude-haiku-4-5", usage={**usage, "output_tokens": 7}))
-    [attempt] = ask("anthropic")[0]["attempts"]
+    attempt = hosted("anthropic", anthropic(model="claude-haiku-4-5", usage={**usage, "output_tokens": 7}))
     assert attempt["input_tokens"] == 3210
     assert attempt["cost_usd"] == pytest.approx((10 * 1 + 200 * 0.1 + 3000 * 1.25 + 7 * 5) / 1e6)
 
@@ -476,3 +564,48 @@ def test_missing_usage_is_unknown_not_zero(usage, ask, server, out):
 def test_an_unlisted_model_has_no_cost(ask, out):
     ask()
     assert summary(out)["candidates"]["mine"]["cost_usd"] is None
+
+
+TOKENS = {"prompt_tokens": 1000, "completion_tokens": 100}
+WRITES = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 3000}
+
+
+@pytest.mark.parametrize(
+    ("api", "reply", "per_million"),
+    [
+        ("openai", {"model": "gemini-2.5-flash", "usage": TOKENS | {"total_tokens": 2500}}, 1000 * 0.3 + 1500 * 2.5),
+        ("openai", {"model": "gpt-5", "service_tier": "default"}, 1000 * 1.25 + 100 * 10),
+        ("openai", {"model": "gpt-5", "service_tier": "flex"}, 1000 * 0.625 + 100 * 5),
+        ("openai", {"model": "gpt-5", "service_tier": "priority"}, 1000 * 2.5 + 100 * 20),
+        ("openai", {"model": "gpt-5", "service_tier": "unheard of"}, None),
+        (
+            "openai",
+            {"model": "claude-haiku-4-5", "usage": TOKENS | {"prompt_tokens_details": {"cache_write_tokens": 800}}},
+            200 * 1 + 800 * 1.25 + 100 * 5,
+        ),
+        (
+            "anthropic",
+            {"model": "claude-haiku-4-5", "usage": WRITES | {"cache_creation": {"ephemeral_1h_input_tokens": 1000}}},
+            2000 * 1.25 + 1000 * 2,
+        ),
+    ],
+)
+def test_thinking_the_tier_and_cache_writes_are_in_the_fee(api, reply, per_million, hosted):
+    attempt = hosted(api, {"openai": openai, "anthropic": anthropic}[api](**reply))
+    assert attempt.get("cost_usd") == (per_million and pytest.approx(per_million / 1e6))
+
+
+@pytest.mark.parametrize(
+    ("billed", "cost"),
+    [
+        ({"cost": 0.5, "cost_details": {"upstream_inference_cost": 2}}, 0.5),
+        ({"cost": 0.5, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}}, 2.5),
+        ({"cost": 0}, 0),
+        ({"cost": -1}, None),
+        ({}, None),
+    ],
+)
+def test_what_the_server_billed_is_no_estimate_and_loopback_has_no_hosted_price(billed, cost, ask, server):
+    server.script(openai(model="gpt-4o-mini", usage=TOKENS | billed))
+    [attempt] = ask()[0]["attempts"]
+    assert (attempt.get("cost_usd"), "estimated" in attempt) == (cost, False)

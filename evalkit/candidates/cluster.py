@@ -1,9 +1,11 @@
 """Calls a function in batches on a Dask cluster. Workers get code and inputs; trials are saved here."""
 
 import logging
+import math
 import pickle
 from collections import deque
 from concurrent.futures import CancelledError
+from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
@@ -34,6 +36,7 @@ def cluster_caller(scheduler: str, suite: Suite, config: Candidate, target: str 
 
 def _call_on_cluster(scheduler: str, code: "Code", work: Work) -> None:
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
     try:
         client = Client(scheduler, timeout=5, set_as_default=False)
@@ -42,10 +45,10 @@ def _call_on_cluster(scheduler: str, code: "Code", work: Work) -> None:
             f"No Dask scheduler answers at {scheduler} ({error}). "
             "Start one with `dask scheduler`, or correct the address."
         ) from None
-    log = logging.getLogger("distributed.client")
-    disabled, log.disabled = log.disabled, True  # it would print a stack beside each message below
     try:
-        _call_batches(client, code, work)
+        # Whichever part of Dask first meets a lost connection logs a stack. The messages below say it once.
+        with silence_logging_cmgr(logging.CRITICAL), closing(client):
+            _call_batches(client, code, work)
     except EvalkitError:
         raise
     except (CancelledError, OSError) as error:
@@ -55,9 +58,6 @@ def _call_on_cluster(scheduler: str, code: "Code", work: Work) -> None:
             f"The Dask cluster at {scheduler} failed with {type(error).__name__}: {error}. "
             "Its workers need the same Python, Dask and evalkit as this machine."
         ) from error
-    finally:
-        client.close()
-        log.disabled = disabled
 
 
 def _call_batches(client: Any, code: "Code", work: Work) -> None:
@@ -67,12 +67,13 @@ def _call_batches(client: Any, code: "Code", work: Work) -> None:
     upload = client.submit(pickle.loads, pickle.dumps(Upload(code)), pure=False)
     running: dict[Any, list[Job]] = {}
     left: deque[Job] = deque()
-    size = 1
+    # Under a budget, no call waits in a queue where it could not be held back.
+    size, largest, depth = (1, LARGEST_BATCH, 2) if work.budget.limit == math.inf else (1, 1, 1)
     if not client.nthreads():
         say("The Dask cluster has no workers. Waiting for one.")
     while True:
         threads = sum(client.nthreads().values())
-        while len(running) < min(work.concurrency, 2 * threads or 1):
+        while len(running) < min(work.concurrency, depth * threads or 1):
             left.extend(islice(iter(work.take, None), max(0, size - len(left))))
             if not (jobs := [left.popleft() for _ in range(min(size, len(left)))]):
                 break
@@ -89,4 +90,4 @@ def _call_batches(client: Any, code: "Code", work: Work) -> None:
                 work.finish(job, outcome)
             left.extend(jobs[len(outcomes) :])
             each = sum(outcome.attempt.seconds or 0 for outcome in outcomes) / len(outcomes)
-            size = max(1, min(2 * size, LARGEST_BATCH, int(BATCH_SECONDS / (each + 1e-6))))
+            size = max(1, min(2 * size, largest, int(BATCH_SECONDS / (each + 1e-6))))

@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import json
 import os
+import re
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -12,10 +13,11 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx2
 import msgspec
 
-from evalkit.candidates.chat import APIS, Json, Usage, dig
-from evalkit.candidates.faults import asked_wait, http_fault, network_fault
+from evalkit.candidates.chat import APIS, Json, dig, label_probability
+from evalkit.candidates.faults import asked_wait, http_fault, network_fault, wording
+from evalkit.candidates.fees import Tariff, Usage
 from evalkit.candidates.plain import plain
-from evalkit.candidates.prices import cost
+from evalkit.candidates.prompts import Chat
 from evalkit.candidates.secrets import api_key, bare_url, basic_credentials, hide, scrub, url_secrets
 from evalkit.candidates.work import failed, timed_out
 from evalkit.errors import EvalkitError
@@ -32,12 +34,15 @@ class Reply:
     output: str | None = None
     kind: str | None = None  # the model's own failure
     wait: float | None = None  # that the server asked for
+    refusal: str | None = None  # a 4xx, in words that are the same when the cause is
+    confidence: float | None = None
 
 
 class Endpoint:
-    def __init__(self, name: str, config: Candidate, prompt: str | None, schema: Json | None) -> None:
+    def __init__(self, name: str, config: Candidate, tariff: Tariff, schema: Json | None, label_field: str) -> None:
         assert config.api
-        self.config, self.prompt, self.schema, self.api = config, prompt, schema, APIS[config.api]
+        self.config, self.tariff, self.schema, self.label_field = config, tariff, schema, label_field
+        self.api = APIS[config.api]
         url, key = config.base_url or self.api.url, api_key(name, config)
         self.address = bare_url(url)
         self.secrets = [key or "", *url_secrets(url)]
@@ -50,7 +55,7 @@ class Endpoint:
         if key and basic_credentials(url):
             raise EvalkitError(f"{name}: the key and the user in `base_url` need the same header. Remove one.")
         self.sdk = importlib.import_module(config.api)
-        cost(config, self.address, None, Usage(0, 0))  # loads the price list before any call is being timed
+        tariff.fee(Usage(0, 0))  # loads the price list before any call is being timed
         http = self.sdk.DefaultAioHttpClient(
             follow_redirects=False,
             limits=httpx2.Limits(max_connections=0),  # aiohttp's "no limit"; `concurrency` is the limit
@@ -72,8 +77,8 @@ class Endpoint:
         elif credentials := basic_credentials(url):
             self.headers["authorization"] = f"Basic {credentials}"
 
-    async def call(self, ticket: str, timeout: float) -> Reply:
-        body = msgspec.json.encode(self.api.request(self.config, self.prompt, self.schema, ticket))
+    async def call(self, chat: Chat, timeout: float) -> Reply:
+        body = msgspec.json.encode(self.api.request(self.config, chat, self.schema))
         start = perf_counter()
         try:
             async with asyncio.timeout(timeout) as deadline:
@@ -99,8 +104,7 @@ class Endpoint:
         if isinstance(model, str):
             attempt.model = one_line(clip(hide(model, self.secrets), 200)) or None
         attempt.input_tokens, attempt.output_tokens = usage.input_tokens, usage.output_tokens
-        attempt.cost_usd = cost(self.config, self.address, attempt.model, usage)
-        attempt.estimated = attempt.cost_usd is not None and not self.config.price
+        attempt.cost_usd, attempt.estimated = self.tariff.fee(usage, attempt.model)
         return reply
 
     def _answer(self, body: Any, seconds: float) -> Reply | None:
@@ -110,17 +114,26 @@ class Endpoint:
             return None
         if _error_in(body):
             return None
+        if kind == "server":
+            reason = dig(body, "choices", 0, "finish_reason") or dig(body, "stop_reason")
+            return self._failed(kind, f"The server broke off its answer: {reason}", seconds)
         output, whole = plain(text and hide(text, self.secrets))
         kind = kind or ("empty" if not (text or "").strip() else None if whole else "not_storable")
-        return Reply(Attempt("ok", round(seconds, 6)), output, kind)
+        confidence = label_probability(body, self.label_field) if self.config.logprobs else None
+        return Reply(Attempt("ok", round(seconds, 6)), output, kind, confidence=confidence)
 
     def _fault(self, response: httpx2.Response, body: Any, seconds: float) -> Reply:
         error = _error_in(body) or dig(body, "detail") or body
         # Encoded afresh, so that no escape disguises an echoed key.
         said = response.text if body is None else json.dumps(error, ensure_ascii=False)
         status = f"HTTP {response.status_code}{' without an answer' if response.is_success else ''}"
-        reply = self._failed(http_fault(response.status_code, error), f"{status}: {said}", seconds)
-        reply.wait = asked_wait(response.headers)
+        kind = http_fault(response.status_code, error)
+        if kind == "bad_reply" and dig(body, "choices", 0, "finish_reason") == "error":
+            kind = "server"
+        reply = self._failed(kind, f"{status}: {said}", seconds)
+        reply.wait = asked_wait(response.headers, error)
+        if kind in ("rejected", "rate_limit"):
+            reply.refusal = str(response.status_code) + re.sub(r"\S*\d\S*", "", wording(error)[:1000])
         return reply
 
     def _failed(self, kind: str, message: str, seconds: float) -> Reply:
@@ -129,4 +142,5 @@ class Endpoint:
 
 
 def _error_in(body: Any) -> Any:
-    return dig(body, "error") or dig(body, "choices", 0, "error")
+    """Gemini sends its error in an array."""
+    return dig(body, "error") or dig(body, 0, "error") or dig(body, "choices", 0, "error")

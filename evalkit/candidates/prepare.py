@@ -5,23 +5,36 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
+import msgspec
+
+from evalkit.candidates.chat import APIS, output_schema
 from evalkit.candidates.estimators import BATCH_SIZE, as_function, fields_of, is_estimator
+from evalkit.candidates.fees import Tariff
 from evalkit.candidates.plain import plain
-from evalkit.candidates.secrets import without_secrets
+from evalkit.candidates.prompts import Prompt
+from evalkit.candidates.secrets import bare_url, without_secrets
 from evalkit.candidates.work import Caller, Outcome, Work, failed
 from evalkit.candidates.workers import call_function
-from evalkit.formatting import listing, plural
+from evalkit.formatting import listing
 from evalkit.store.trial import Attempt
+from evalkit.suite.case import Case
 from evalkit.suite.code import Function, file_sha256, import_function, session_modules, spec_sha256
 from evalkit.suite.config import Candidate
 from evalkit.suite.folder import Suite
 from evalkit.suite.identity import Identity, identify, session_identity
-from evalkit.suite.recordings import Recorded, read_recording, waiting_ids
-from evalkit.suite.tables import read_text
+from evalkit.suite.recordings import Recorded, load_recording
 from evalkit.suite.values import sha256
+
+
+class Model(NamedTuple):
+    """What it takes to foresee a chat model's requests and fees."""
+
+    prompt: Prompt
+    tariff: Tariff
+    schema: dict[str, Any] | None
 
 
 @dataclass
@@ -34,17 +47,26 @@ class Ready:
     warning: str | None = None
     unidentified: str | None = None  # why its identity cannot be established
     rehash: Callable[[], str] | None = None  # for what lives in this process, and may change as it is called
+    model: Model | None = None
 
 
-def prepare(suite: Suite, candidate: Candidate | Function | object, scheduler: str | None = None) -> Ready:
-    """Call inside suite_code. Fails on what is wrong with a candidate, or an estimator, before any trial is made."""
+def prepare(
+    suite: Suite,
+    candidate: Candidate | Function | object,
+    scheduler: str | None = None,
+    cases: list[Case] | None = None,
+) -> Ready:
+    """Call inside suite_code. Fails on what is wrong with a candidate, or an estimator, before any trial is made.
+
+    `cases` are those to be run, where not all are.
+    """
     if not isinstance(candidate, Candidate):
         return _passed_in(suite, candidate, scheduler)
     if candidate.recorded:
         return _recording(suite, candidate, candidate.recorded)
     if candidate.python:
         return _named(suite, candidate, candidate.python, scheduler)
-    return _model(suite, candidate)
+    return _model(suite, candidate, suite.cases if cases is None else cases)
 
 
 def _passed_in(suite: Suite, target: Any, scheduler: str | None) -> Ready:
@@ -107,32 +129,30 @@ def _python(suite: Suite, config: Candidate, target: Any, digest: str, scheduler
     return Ready(config, digest, call, config.concurrency or concurrency)
 
 
-def _model(suite: Suite, config: Candidate) -> Ready:
-    from evalkit.candidates.models import model_caller
+def _model(suite: Suite, config: Candidate, cases: list[Case]) -> Ready:
+    assert config.api
+    prompt, shown = Prompt(suite, config), without_secrets(config)
+    system, user = (prompt.texts.get(name or "") for name in (config.prompt, config.user))
+    parts: list[Any] = [shown.api, shown.base_url, shown.model, system, shown.params, shown.structured]
+    if config.template or config.logprobs:  # left out otherwise, so that stored hashes stay valid
+        parts += [config.template, user, repr(prompt.values), config.logprobs]
+    tariff = Tariff(config, bare_url(config.base_url or APIS[config.api].url))
+    schema, label_field = output_schema(suite.config, config), fields_of(suite.config).labels[0]
 
-    prompt = read_text(suite.path(config.prompt)) if config.prompt else None
-    shown = without_secrets(config)
-    digest = sha256([shown.api, shown.base_url, shown.model, prompt, shown.params, shown.structured])
-    return Ready(config, digest, model_caller(config, prompt, suite.config), config.concurrency or 8, prompt)
+    def call(work: Work) -> None:
+        from evalkit.candidates.endpoint import Endpoint
+        from evalkit.candidates.models import ModelCalls
+
+        ModelCalls(work, Endpoint(work.title, config, tariff, schema, label_field), prompt).run()
+
+    text = f"{system or ''}\n\n[{config.user}]\n{user}".lstrip() if user else system
+    ready = Ready(config, sha256(parts), call, config.concurrency or 8, text, prompt.check(cases))
+    return replace(ready, model=Model(prompt, tariff, schema))
 
 
 def _recording(suite: Suite, config: Candidate, name: str) -> Ready:
-    rows, k = read_recording(suite, name), suite.config.trials
-    ids = {case.id for case in suite.cases} | waiting_ids(suite)
-    surplus = {id: extra for id, found in rows.items() if (extra := len(found) - k * (id in ids)) > 0}
-    warnings = []
-    if surplus:
-        hidden = {case.id for case in suite.cases if case.held_out}
-        warnings.append(
-            f"{name}: {plural(sum(surplus.values()), 'surplus row')} not used, beyond k = {k} or with no "
-            f"case (ids {listing(id for id in surplus if id not in hidden) or 'held out'})."
-        )
-    if k > 1 and (most := max(map(len, rows.values()), default=0)) < k:
-        warnings.append(
-            f"{name} has at most {plural(most, 'row')} a case, so at k = {k} the other trials count as errors. "
-            f"To score what it recorded, use -k {most}."
-        )
-    return Ready(config, sha256(rows), partial(_replay, name, rows), warning=" ".join(warnings) or None)
+    rows, digest, warnings = load_recording(suite, config)
+    return Ready(config, digest, partial(_replay, name, rows), warning=" ".join(warnings) or None)
 
 
 def _replay(name: str, rows: dict[str, list[Recorded]], work: Work) -> None:
@@ -140,8 +160,9 @@ def _replay(name: str, rows: dict[str, list[Recorded]], work: Work) -> None:
         found = rows.get(job.id, [])
         if job.trial > len(found):
             work.finish(job, failed("missing", f"{name} has no row for this trial", None))
-        elif error := found[job.trial - 1].error:
-            work.finish(job, failed("recorded", error, None))
         else:
-            work.finish(job, Outcome(Attempt("ok"), *plain(found[job.trial - 1].output)))
+            output, error, usage = found[job.trial - 1]
+            outcome = failed("recorded", error, None) if error else Outcome(Attempt("ok"), *plain(output))
+            outcome.attempt = msgspec.structs.replace(outcome.attempt, **usage)
+            work.finish(job, outcome)
         work.tick()

@@ -4,7 +4,6 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 from urllib.parse import unquote, unquote_plus, urlsplit, urlunsplit
 
@@ -38,7 +37,6 @@ def hide(text: str, secrets: Iterable[str], shortest: int = 8) -> str:
     return text
 
 
-@cache
 def _spellings(secret: str) -> re.Pattern[str]:
     """As it is, or as a URL or JSON would escape it."""
     marks = (c if c.isalnum() else rf"(?:\\?{re.escape(c)}|(?i:%{ord(c):02x}))" for c in secret)

@@ -1,5 +1,6 @@
 """The trials that one candidate still owes, shared among its workers."""
 
+import math
 import threading
 import traceback
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -80,6 +81,24 @@ def timed_out(timeout: float, seconds: float) -> Outcome:
 
 
 @dataclass
+class Budget:
+    """What a run may spend, in USD, over all its candidates and judges."""
+
+    limit: float = math.inf
+    spent: float = 0.0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.spent >= self.limit
+
+    def charge(self, attempt: Attempt) -> None:
+        if attempt.cost_usd:
+            with self._lock:
+                self.spent = round(self.spent + attempt.cost_usd, 12)  # ten dimes are a dollar
+
+
+@dataclass
 class Work:
     """Workers take jobs and save trials from any thread. The main thread waits, and calls `tick`."""
 
@@ -93,6 +112,10 @@ class Work:
     title: str = ""  # who is called, in messages: the candidate, or a judge of its outputs
     held_out: Container[str] = ()  # ids whose errors may not be printed
     answered: bool = False  # some trial has completed, so the candidate's settings are sound
+    tried: Container[str] = ()  # ids that have attempts on record from before a stop
+    # The fields of a model's reply with this confidence among them, or None where it cannot be read.
+    add_confidence: Callable[[Any, float | None], dict[str, Any] | None] = lambda reply, confidence: None
+    budget: Budget = field(default_factory=Budget)
     batch_size: int | None = None
     stopped: bool = False
     failure: BaseException | None = None
@@ -104,7 +127,7 @@ class Work:
 
     def take(self) -> Job | None:
         with self._lock:
-            if self.stopped:
+            if self.stopped or self.budget.is_spent:
                 return None
             if self.batch_size is None:
                 return self._handed_back.pop() if self._handed_back else next(self.jobs, None)
@@ -129,6 +152,7 @@ class Work:
         attempt = outcome.attempt
         if attempt.cost_usd is None:
             attempt.cost_usd = self.cost
+        self.budget.charge(attempt)
         trial = Trial(self.candidate, job.id, job.trial, attempts=(attempt,))
         if attempt.error is None:
             trial.output, trial.kind = outcome.output, None if outcome.whole else "not_storable"
@@ -142,6 +166,7 @@ class Work:
         """For a call that may have failed by another's fault. Each trial is made again, alone, with this on record."""
         jobs = job.parts or (job,)
         for each in jobs:
+            self.budget.charge(attempt)
             self.save(Trial(self.candidate, each.id, each.trial, attempts=(attempt,), unfinished=True))
         with self._lock:
             self._handed_back.extend(reversed(jobs))

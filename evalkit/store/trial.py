@@ -38,7 +38,9 @@ class Trial(msgspec.Struct, omit_defaults=True, gc=False):
     trial: int
     output: Any = msgspec.UNSET
     error: str | None = None
-    kind: str | None = None  # of error; or, beside an output, "cut_off", "refused", "empty" or "not_storable"
+    kind: str | None = None  # of error; or, beside an output, the candidate's own failure, such as "cut_off"
     attempts: tuple[Attempt, ...] = ()
     unfinished: bool = False  # the run stopped mid-trial: its attempts count, and it is still to be made
+    reply: str | None = None  # as the model wrote it, where `output` has a confidence from log-probabilities
+    reused: bool = False  # copied, with its attempts, from another run, which paid for it
     judge: str | None = None  # in verdicts.jsonl, where `candidate` is the one that was graded
