@@ -118,7 +118,9 @@ def thresholds(
     target, looks = proven["target"].iloc[0], _looks(frame)
     ax.axhline(target, color=_SOFT, lw=0.8, ls=":")
     finding = f"No threshold is proven to make {formatting.exact_percent(target)} of the answers right"
-    for row in proven[proven["candidate"].isin(looks)].dropna(subset="threshold").sort_values("coverage").to_dict("records"):
+    for row in (
+        proven[proven["candidate"].isin(looks)].dropna(subset="threshold").sort_values("coverage").to_dict("records")
+    ):
         ax.plot(row["coverage"], row["precision"], **looks[row["candidate"]] | {"ms": 8, "mec": "white"})
         finding = f"With {formatting.exact_percent(target)} proven right, {_name(row)} can answer "
         finding += f"{formatting.percent(row['coverage'])} of tickets"
@@ -149,7 +151,9 @@ def costs(
         ax.annotate(f"{words}: {number(best[column])}", textcoords="offset points", color=_SOFT, **place, **_TEXT)
     for row in known.to_dict("records"):
         ax.plot(row["cheapest_threshold"], row["cheapest_value"], **looks[row["candidate"]] | {"ms": 8, "mec": "white"})
-    finding = f"At its cheapest threshold {_name(best)} costs {number(best['cross_validated'])} a ticket, cross-validated"
+    finding = (
+        f"At its cheapest threshold {_name(best)} costs {number(best['cross_validated'])} a ticket, cross-validated"
+    )
     return _finish(ax, frame, title, finding)
 
 
@@ -330,7 +334,9 @@ def _finding(rows: pd.DataFrame) -> str:
     """The best of several candidates, or else the first candidate's weakest row."""
     if "candidate" in rows and not _has_series(rows):
         best = rows.nlargest(1, "value").iloc[0]
-        return f"{_name(best)} is highest, at {formatting.percent(best['value'])}" if rows["value"].nunique() > 1 else ""
+        return (
+            f"{_name(best)} is highest, at {formatting.percent(best['value'])}" if rows["value"].nunique() > 1 else ""
+        )
     if "metric" in rows and rows["metric"].nunique() > 1:
         if "candidate" in rows and rows["metric"].str.fullmatch(r"pass[@^]\d+").all():
             ends = rows.groupby("candidate", sort=False)["value"].agg(["max", "min"])

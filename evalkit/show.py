@@ -207,7 +207,8 @@ def sweep(
             options = {"candidates": names or None, "trials": row["k"], "reveal": reveal, "quiet": True}
             with discreetly(tickets):
                 run = api.run(suite, out=new_folder(None, suite.name, Path(outputs)), **options)
-            row["report"] = str(run.report(tickets=tickets, notebook=suite.report))
+            notebook = suite.config.report and suite.path(suite.config.report)
+            row["report"] = str(run.report(tickets=tickets, notebook=notebook))
         except EvalkitError as error:
             row["error"] = str(error)
         rows.append(row)

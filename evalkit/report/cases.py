@@ -85,7 +85,9 @@ def raw_output(trial: Trial, config: Config) -> Markup:
     for name, field in config.fields("label").items():
         value = trial[f"output_{name}"]
         if isinstance(value, str) and trial[f"predicted_{name}"] is None and value not in field.allowed:
-            notes.append(tag("small.error", f"{quoted(value)} is not a label of {name}.{suggestion(value, field.allowed)}"))
+            notes.append(
+                tag("small.error", f"{quoted(value)} is not a label of {name}.{suggestion(value, field.allowed)}")
+            )
     return joined([said(output_text(trial["output"]) or '""', "code", None), notes])
 
 

@@ -46,7 +46,11 @@ def answer(comparison: Differences) -> View:
         "equivalent": f"Neither is more than {margin} points ahead, so choose on cost, speed or the cases that moved.",
         "inconclusive": "The overall pass rates give no reason to prefer either: the gap could be chance.",
     }[found["verdict"]]
-    header = ["", *([f"{side}: ", name] for side, name in zip("AB", _names(comparison), strict=True)), "Difference, points"]
+    header = [
+        "",
+        *([f"{side}: ", name] for side, name in zip("AB", _names(comparison), strict=True)),
+        "Difference, points",
+    ]
     rates = [markup.rate(passed[side], colour) for side, colour in zip("ab", COLOURS, strict=False)]
     clear = _clear_differences(comparison)
     return view(
@@ -55,6 +59,7 @@ def answer(comparison: Differences) -> View:
         tag(f"div.banner.{found['verdict']}", moved_counts(sentences.comparison(found), found), "."),
         tag("p", meaning),
         table(header, [["Trials passed", *rates, markup.figure(f"{signed(passed['difference'])} {between(passed)}")]]),
+        tag("p", sentences.cost_change(found["cost_per_ticket"])) if found["cost_per_ticket"] else None,
         [tag("h3", "Where they clearly differ"), bullets(clear)] if clear else None,
         map(caution, _cautions(comparison, found["changes"])),
         tag(
@@ -121,7 +126,9 @@ def _outputs(passes: int, k: int, trials: list[Trial], run: Results | None, tick
         joined([tag("div", answer_in_brief(trial, run.config)), raw_output(trial, run.config) if tickets else None])
         for trial in trials
     )
-    return tag("div.lead", result, tag("div", ([said, tag("small", f"×{n}") if k > 1 else None] for said, n in found.items())))
+    return tag(
+        "div.lead", result, tag("div", ([said, tag("small", f"×{n}") if k > 1 else None] for said, n in found.items()))
+    )
 
 
 def cost_and_latency(comparison: Differences) -> View | None:

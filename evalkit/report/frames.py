@@ -67,7 +67,9 @@ def with_tickets(run: Results, frame: pd.DataFrame) -> pd.DataFrame:
         return frame.assign(ids=[[id for id in members[r["slice"]] if id in failing[r["candidate"]]] for r in rows])
     if "metric" not in frame:
         return frame
-    by = {key: case_column(run.shown, key) for key in frame.columns[: list(frame).index("metric")] if key != "candidate"}
+    by = {
+        key: case_column(run.shown, key) for key in frame.columns[: list(frame).index("metric")] if key != "candidate"
+    }
     cases = cases_of(run.shown, list(dict.fromkeys(["id", *by.values()])))
     among = {key: slices(cases[column].to_numpy(object)) for key, column in by.items()}
     among = {key: {fold(value): found for value, found in values.items()} for key, values in among.items()}

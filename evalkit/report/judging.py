@@ -93,7 +93,9 @@ def judge_mistakes(run: Results, *, positive: object = "pass", tickets: bool = T
         case = trials[0]
         wanted = [reference(case, run.config), " ", tag("small", case["rationale"]) if tickets else None]
         verdicts = (answers((trial for trial in trials if trial["candidate"] == name), run.config) for name in names)
-        rows.append((id, "", [case_name(case), *([said(case["ticket"], most=None)] if tickets else []), wanted, *verdicts]))
+        rows.append(
+            (id, "", [case_name(case), *([said(case["ticket"], most=None)] if tickets else []), wanted, *verdicts])
+        )
     header = ["Case", *(["What was judged"] if tickets else []), "Reference", *names]
     among = plural(pairs["id"].nunique(), "case")
     return view(

@@ -82,5 +82,7 @@ def _labels(run: Results) -> pd.DataFrame:
 def _confusions(run: Results) -> pd.DataFrame:
     """The whole matrix, with the right answers."""
     pairs = label_pairs(run.shown, run.config).query("single")
-    counts = pairs.groupby(["candidate", "field", "expected", "predicted"], sort=False).size().reset_index(name="trials")
+    counts = (
+        pairs.groupby(["candidate", "field", "expected", "predicted"], sort=False).size().reset_index(name="trials")
+    )
     return counts.rename(columns={"expected": "reference", "predicted": "answer"})

@@ -35,7 +35,10 @@ def verdict(run: Results, *, tickets: bool = True) -> View:
         tag("h1", config.name),
         tag("p.note", summary["note"]) if summary["note"] else None,
         tag("p.soft", " · ".join(about)),
-        [tag(f"div.banner.{tone}{'' if at < len(deciding) else '.minor'}", words) for at, (tone, words) in enumerate(banners)],
+        [
+            tag(f"div.banner.{tone}{'' if at < len(deciding) else '.minor'}", words)
+            for at, (tone, words) in enumerate(banners)
+        ],
         [caution(words) for words in [*sentences.cautions(summary), *(run.faults() if tickets else [])]],
         _lead(run),
         _routing(run, deciding),
@@ -54,7 +57,9 @@ def in_brief(run: Results) -> View:
     summary = run.summary()
     return view(
         [tag(f"div.banner.minor.{tone}", tag("b", words)) for tone, words in sentences.verdicts(summary)],
-        tabulate(leads(run).rename(columns={"value": "passed"}).rename(columns=_of_passed), hide=("difference", "finding")),
+        tabulate(
+            leads(run).rename(columns={"value": "passed"}).rename(columns=_of_passed), hide=("difference", "finding")
+        ),
         [caution(words) for words in [*sentences.cautions(summary), *run.faults()]],
     )
 
@@ -124,7 +129,9 @@ def _gates(name: str, gates: Summary) -> Markup:
     ]
     width = 5 if any(joined(row[4]) for row in rows) else 4
     header = ["Gate", "Result", "Wanted", "Found", "What blocks it"]
-    key = tag("small", "A figure reads count/total · rate (95% interval: what another sample of such cases could give).")
+    key = tag(
+        "small", "A figure reads count/total · rate (95% interval: what another sample of such cases could give)."
+    )
     return joined([table(header[:width], [row[:width] for row in rows]), key])
 
 
@@ -138,7 +145,11 @@ def _causes(run: Results, name: str) -> Markup | None:
         "with an error": ~failed["completed"],
         "unreadable": ~failed["readable"],
     }
-    words = {"shape": "with an invalid field or label", "label_match": "with a wrong label", "evidence": "without a true quote"}
+    words = {
+        "shape": "with an invalid field or label",
+        "label_match": "with a wrong label",
+        "evidence": "without a true quote",
+    }
     for check in dict.fromkeys(["shape", "label_match", *run.config.check_names]):
         faults[words.get(check, f"failing {check}")] = ~failed[f"check_{check}"].fillna(True).astype(bool)
     faults["with a check that gave no answer"] = ~failed["passed"]
@@ -163,5 +174,8 @@ def _blockers(run: Results, name: str, result: Summary, tickets: bool) -> Markup
         return None
     title: Any = "The tickets that block it"
     if ids[_MOST_BLOCKERS:]:
-        title = [f"The worst {_MOST_BLOCKERS} of ", cases(f"{len(ids):,} blocking tickets", ids, name, "blocking a gate")]
+        title = [
+            f"The worst {_MOST_BLOCKERS} of ",
+            cases(f"{len(ids):,} blocking tickets", ids, name, "blocking a gate"),
+        ]
     return joined([tag("h3", title), listed(run, ids[:_MOST_BLOCKERS], [name], tickets)])

@@ -75,17 +75,25 @@ def failing(run: Results, rates: pd.DataFrame) -> View | None:
     keys = [key for key in rates.columns[: list(rates).index("metric")] if key != "candidate"]
     names, grid = list(rates["candidate"].unique()), dict[str, dict[str, Markup]]()
     for row in rows:
-        title = row_in_words(row, keys) if keys and rates["metric"].nunique() == 1 else row_in_words(row, [*keys, "metric"])
+        title = (
+            row_in_words(row, keys) if keys and rates["metric"].nunique() == 1 else row_in_words(row, [*keys, "metric"])
+        )
         count = markup.figure(plural(len(row["ids"]), "ticket"))
         grid.setdefault(title, {})[row["candidate"]] = cases(count, row["ids"], row["candidate"], f"against {title}")
     header = [f"{'Open tickets' if run.hidden else 'Tickets'} that count against", *(who(run, name) for name in names)]
-    return view(markup.table(header, [[title, *(cells.get(n, "none") for n in names)] for title, cells in grid.items()]))
+    return view(
+        markup.table(header, [[title, *(cells.get(n, "none") for n in names)] for title, cells in grid.items()])
+    )
 
 
 def own_checks(run: Results) -> View | None:
     """What the suite's `never` rules mean."""
     rules = [
-        [tag("b", name), f": never {describe_where(rule.output)}", f" where {describe_where(rule.where)}. " if rule.where else ". "]
+        [
+            tag("b", name),
+            f": never {describe_where(rule.output)}",
+            f" where {describe_where(rule.where)}. " if rule.where else ". ",
+        ]
         for name, rule in run.config.never.items()
     ]
     return view(tag("small", rules)) if rules else None
@@ -98,7 +106,9 @@ def agreement(run: Results) -> View | None:
         if run.all_trials[f"expected_{field}"].dropna().map(str).nunique() < 2:
             continue
         scores = {name: result["labels"][field] for name, result in results.items()}
-        rows = [{"candidate": n, **(s.get("multilabel") or {key: s[key] for key in AGREEMENT})} for n, s in scores.items()]
+        rows = [
+            {"candidate": n, **(s.get("multilabel") or {key: s[key] for key in AGREEMENT})} for n, s in scores.items()
+        ]
         tables += [tag("h3", field), tabulate(best_first(run, pd.DataFrame(rows)))]
     key = "1 is perfect; for MCC and kappa 0 is chance. Only cases with one reference count. Where a ticket has one "
     key += "label, errors and invalid labels form one more class, with an F1 of 0, so even one lowers macro F1."
@@ -128,7 +138,14 @@ def judges(run: Results) -> View | None:
             found, colour = results[name]["judges"][judge], markup.colours(run.candidates)[name]
             rates = (markup.rate(found[key] or {}, colour) for key in ("raw", "corrected"))
             rows.append([who(run, name), *rates, *(f"{found[key]:,}" for key in ("fail", "unreadable", "no_output"))])
-        header = ["Candidate", "Passed by the judge", "Corrected for its mistakes", "Judged a fail", "No verdict", "No output"]
+        header = [
+            "Candidate",
+            "Passed by the judge",
+            "Corrected for its mistakes",
+            "Judged a fail",
+            "No verdict",
+            "No output",
+        ]
         about = f"Graded by {next(iter(used.config.candidates))} of {used.config.name}."
         if found["sensitivity"]:
             about += f" In calibration it passed {rate(found['sensitivity'])} of good outputs"

@@ -37,6 +37,8 @@ _COLUMNS = {
     "predicted": "Answer",
     "value_a": "A",
     "value_b": "B",
+    "cheapest_value": "Its cost on these cases",
+    "cross_validated": "Its cost, cross-validated",
     "rest": "The other cases",
     "same_cases": "The same cases as",
     "attempts": "Calls",
