@@ -157,7 +157,7 @@ def explore(
 
 @app.command("import")
 def import_(
-    file: Annotated[Path, Argument(help="A CSV, TSV, xlsx or JSON Lines export.")],
+    file: Annotated[Path, Argument(help="A CSV, TSV, xlsx, JSON or JSON Lines export.")],
     into: Annotated[Path, Option(metavar="SUITE", help="The suite's folder. It is made if need be.")],
     id: Annotated[str | None, Option(metavar="COLUMN", help="The ticket's id.")] = None,
     input: Annotated[list[str] | None, Option(metavar="COLUMN", help="The ticket's text. Repeatable.")] = None,
@@ -166,15 +166,17 @@ def import_(
     map: Annotated[list[str] | None, Option(metavar="VALUE=LABEL", help="Translate a helpdesk's value.")] = None,
     keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Keep it as metadata.")] = None,
     names: Annotated[list[str] | None, Option(metavar="COLUMN", help="Hide the people that it names.")] = None,
+    markup: Annotated[list[str] | None, Option(metavar="[COLUMN=]KIND", help="auto, html, jira or text.")] = None,
+    rows: Annotated[str | None, Option(metavar="KEY", help="The array of tickets, in a .json with several.")] = None,
     sample: Annotated[int | None, Option(metavar="N", help="Take N rows, seeded and by label.")] = None,
     hold_out: Annotated[float | None, Option(metavar="FRACTION", help="Hold out this share, by id.")] = None,
     regression: Annotated[bool, Option("--regression", help="Give the cases reg- ids.")] = False,
 ) -> None:
     """Turn a helpdesk export into cases, with personal data replaced."""
     lists = {"inputs": input, "expected": expected, "predicted": predicted, "maps": map, "keep": keep, "names": names}
-    given = {option: values or [] for option, values in lists.items()}
+    given = {option: values or [] for option, values in (lists | {"markup": markup}).items()}
     evalkit.commands.import_export(
-        file, into=into, id=id, sample=sample, hold_out=hold_out, regression=regression, **given
+        file, into=into, id=id, rows=rows, sample=sample, hold_out=hold_out, regression=regression, **given
     )
 
 
