@@ -10,9 +10,9 @@ dependencies:
   - anywidget
   - beautifulsoup4
   - filelock
-  - ipykernel
+  - ipykernel>=7.1
+  - ipython>=9.7
   - ipywidgets
-  - itables
   - jinja2
   - jiter
   - jupyterlab
@@ -25,6 +25,7 @@ dependencies:
   - pandas
   - papermill
   - phonenumbers
+  - psutil
   - pydantic
   - python-stdnum
   - scikit-learn

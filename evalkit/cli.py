@@ -108,6 +108,12 @@ def report(run: RunFolder, reveal: Reveal = False, no_tickets: NoTickets = False
 
 
 @app.command()
+def html(notebook: Annotated[Path, Argument(help="A notebook that has run.")]) -> None:
+    """Write a notebook's text, charts and tables, without its code, as one offline page beside it."""
+    evalkit.commands.html(notebook)
+
+
+@app.command()
 def compare(
     a: Annotated[Path, Argument(help="A run's folder or a baseline file.")],
     b: Annotated[Path | None, Argument(help="Another. Left out, both candidates are A's.")] = None,

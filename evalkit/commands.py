@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit import api
-from evalkit.api import Run
+from evalkit.api import Run, Suite
 from evalkit.comparison import the_candidate
 from evalkit.console import Emit, NotFitToShip, results
 from evalkit.errors import EvalkitError, quoted
@@ -43,6 +43,13 @@ class Ending:
         if self.gate and all(name in config.candidates and not config.candidates[name].gate for name in candidates):
             raise EvalkitError("--gate has nothing to decide: every candidate has gate = false. Run one that has not.")
 
+    def choose_notebook(self, suite: Suite) -> None:
+        """The one given, or else the suite's own. Call before anything is spent."""
+        if suite.config.report and not self.notebook:
+            self.notebook = suite.path(suite.config.report)
+        if self.notebook and not self.no_report and not self.notebook.is_file():
+            raise EvalkitError(f"The report's notebook, {self.notebook}, does not exist. Name a copy of report.ipynb.")
+
     def conclude(self, run: Run, emit: Emit) -> None:
         summary, tell = run.summary(), say if self.json else emit
         tell(repr(run))
@@ -76,6 +83,7 @@ def run(suite: Path, ending: Ending, where: list[str], **given: Any) -> None:
 
     with results() as emit:
         loaded = as_suite(suite)
+        ending.choose_notebook(loaded)
         if ending.gate and options.out and (options.resume or options.retry_errors):
             ending.refuse_empty_gate(loaded.config, read_manifest(Path(options.out)).sources)
         elif ending.gate:
@@ -96,9 +104,10 @@ def _selection(pairs: list[str]) -> dict[str, list[str]]:
 def score(folder: Path, suite: Path | None, ending: Ending, reveal: bool, **options: Any) -> None:
     with results() as emit:
         old = Run(folder, reveal=reveal)
-        if ending.gate:
-            ending.refuse_empty_gate(current_suite(old, suite).config, old.candidates)
-        new = rescore(old, suite, **options)
+        current = current_suite(old, suite)
+        ending.choose_notebook(current)
+        ending.refuse_empty_gate(current.config, old.candidates)
+        new = rescore(old, current, **options)
         del old  # a large run's report needs the memory
         ending.conclude(new, emit)
 
@@ -106,6 +115,13 @@ def score(folder: Path, suite: Path | None, ending: Ending, reveal: bool, **opti
 def report(folder: Path, ending: Ending, reveal: bool) -> None:
     with results() as emit:
         ending.conclude(Run(folder, reveal=reveal), emit)
+
+
+def html(notebook: Path) -> None:
+    from evalkit.report.pages import write_page
+
+    with results() as emit:
+        emit(f"Page: {shown_path(write_page(notebook))}")
 
 
 def compare(a: Path, b: Path | None, out: Path | None, ending: Ending, **options: Any) -> None:

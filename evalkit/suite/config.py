@@ -146,6 +146,7 @@ class Config(Table):
     policy: str | None = None
     labelled_by: Literal["people", "model"] | None = None
     cases: str = "cases.jsonl"
+    report: str | None = None
     encoding: str = "utf-8-sig"
     trials: int = Field(default=1, ge=1, le=limits.TRIALS_PER_CASE)
     timeout: float = Field(default=60, gt=0, allow_inf_nan=False)
