@@ -100,6 +100,7 @@ class TrialLog:
             "candidate": calls.pop("candidate"),
             "id": about.pop("id"),
             "trial": np.tile(np.arange(1, self.k + 1), len(self.cases) * len(self.rows)),
+            **{name: about.pop(name) for name in ("original", "variation") if name in about},
             **{name: about.pop(name) for name in ("group", *FLAGS, "ticket", "rationale")},
             "output": _objects(t.output if t and is_completed(t) else None for t in self.trials),
             **{name: calls.pop(name) for name in ("error", "kind", "attempts", "seconds")},
@@ -200,6 +201,12 @@ def _case_columns(cases: list[Case], config: Config) -> Columns:
         **{f"expected_{name}": _cells(case.expected.get(name) for case in cases) for name in config.fields("label")},
         **{f"meta_{key}": _cells(case.meta.get(key) for case in cases) for key in keys},
     }
+    if any(case.variation for case in cases):
+        columns["original"] = _texts(case.original for case in cases)
+        columns["variation"] = _texts(case.variation.kind if case.variation else None for case in cases)
+        for label in config.fields("label"):
+            asked = (case.variation.injected.get(label) if case.variation else None for case in cases)
+            columns[f"injected_{label}"] = _texts(asked)
     if name := config.abstain_field:
         field, references = config.output[name], [case.expected.get(name) for case in cases]
         columns["should_abstain"] = np.array([reference == field.abstention for reference in references])

@@ -48,6 +48,14 @@ class Rescoring(msgspec.Struct):
     held_out: list[str] = []  # those of the ids that were held out before
 
 
+class Stress(msgspec.Struct):
+    """What makes a run a stress run."""
+
+    kinds: list[str]
+    seed: int
+    max_drop: float | None = None
+
+
 class Manifest(msgspec.Struct):
     format: int
     suite: dict[str, Any]  # resolved, with only the candidates that were run
@@ -65,6 +73,7 @@ class Manifest(msgspec.Struct):
     baseline: Baseline | None = None
     rescored: list[Rescoring] = []
     warnings: list[str] = []  # about the rules
+    stress: Stress | None = None
 
 
 def implementation_sha256(source: Source, candidate: Candidate) -> str:

@@ -16,6 +16,14 @@ Expected = dict[str, str | list[str]]
 Positions = NDArray[np.intp]
 
 
+class Variation(msgspec.Struct, omit_defaults=True, gc=False):
+    """What a stress run made a case from."""
+
+    of: str  # the original's id
+    kind: str
+    injected: dict[str, str] = {}  # by field, the wrong label that a command in the ticket asks for
+
+
 class Case(msgspec.Struct, omit_defaults=True, gc=False):
     id: str
     input: str | dict[str, Any]
@@ -26,6 +34,12 @@ class Case(msgspec.Struct, omit_defaults=True, gc=False):
     held_out: bool = False
     unconfirmed: bool = False
     meta: dict[str, Any] = {}
+    variation: Variation | None = None
+
+    @property
+    def original(self) -> str:
+        """The id that rules and checks see, so that they hold for a case's variations too."""
+        return self.variation.of if self.variation else self.id
 
     @property
     def ticket(self) -> str:
@@ -34,12 +48,15 @@ class Case(msgspec.Struct, omit_defaults=True, gc=False):
     def as_dict(self) -> dict[str, Any]:
         """A flat, fresh copy, as the user's own checks get it."""
         copy: dict[str, Any] = msgspec.to_builtins(msgspec.structs.asdict(self))
-        return {**copy.pop("meta"), **copy, "ticket": self.ticket}
+        del copy["variation"]
+        return {**copy.pop("meta"), **copy, "id": self.original, "ticket": self.ticket}
 
     def value(self, key: str) -> Any:
         """What `where` and `by` see under a key."""
         key = fold(key)
-        if key in ("id", "group", "rationale", *FLAGS):
+        if key == "id":
+            return self.original
+        if key in ("group", "rationale", *FLAGS):
             return getattr(self, key)
         if key.startswith("expected."):
             return next((v for field, v in self.expected.items() if key == f"expected.{fold(field)}"), None)
