@@ -32,8 +32,9 @@ from evalkit.suite.folder import Suite as Suite
 from evalkit.suite.folder import load_suite as load_suite
 
 if TYPE_CHECKING:
-    from evalkit.workbench.edits import Answer, Editor
+    from evalkit.workbench.editor import Answer
     from evalkit.workbench.effect import Edit
+    from evalkit.workbench.sitting import Sitting
     from evalkit.workbench.workbench import Workbench
 
 
@@ -44,7 +45,9 @@ class Run(Results):
         self, suite: Suite | PathArg | None = None, *, out: PathArg | None = None, baseline: PathArg | None = None
     ) -> Run:
         """Score the stored outputs by the suite as it is now, without a call, into a new folder."""
-        return rescore(self, suite, out=out, baseline=baseline)
+        scored = rescore(self, suite, out=out, baseline=baseline)
+        scored.functions = self.functions
+        return scored
 
     def report(self, *, tickets: bool = True, notebook: PathArg | None = None) -> Path:
         """Write report.html, and return its path.
@@ -56,27 +59,27 @@ class Run(Results):
         return write_report(self, tickets=tickets, notebook=notebook)
 
     @cached_property
-    def _editor(self) -> Editor:
-        from evalkit.workbench.edits import Editor
+    def _sitting(self) -> Sitting[Run]:
+        from evalkit.workbench.sitting import Sitting
 
-        return Editor(self)
+        return Sitting(self)
 
     def edit(
         self, id: str, *, expected: Answer | None = None, critical: bool | None = None, why: str, who: str | None = None
-    ) -> Edit:
+    ) -> Edit[Run]:
         """Correct a case's reference or mark it critical in the suite's file, log that, and re-score.
 
         `expected` is a label, a list or a dict by field; fields left out stay. This run stays as it was.
         """
-        return self._editor.edit(id, expected, critical, why, who)
+        return self._sitting.apply(lambda editor, suite: editor.edit(suite, id, expected, critical, why, who))
 
     def waiting(self) -> pd.DataFrame:
         """The imported rows that have no label yet."""
-        return self._editor.waiting()
+        return self._sitting.waiting()
 
-    def label(self, id: str, expected: Answer, *, why: str = "It had no label.", who: str | None = None) -> Edit:
+    def label(self, id: str, expected: Answer, *, why: str = "It had no label.", who: str | None = None) -> Edit[Run]:
         """Turn a waiting row into a case."""
-        return self._editor.label(id, expected, why, who)
+        return self._sitting.apply(lambda editor, suite: editor.label(suite, id, expected, why, who))
 
     def add_regression(
         self,
@@ -88,12 +91,14 @@ class Run(Results):
         predicted: Answer | None = None,
         names: Sequence[str] = (),
         critical: bool = False,
-    ) -> Edit:
+    ) -> Edit[Run]:
         """Add a misrouted ticket as a `reg-` case, without its personal data and the people in `names`.
 
         `predicted` is what production answered, for a suite with that recorded candidate.
         """
-        return self._editor.add_regression(ticket, expected, predicted, names, critical, why, who)
+        return self._sitting.apply(
+            lambda editor, suite: editor.add_regression(suite, ticket, expected, why, who, predicted, names, critical)
+        )
 
     def try_ticket(self, ticket: str | dict[str, str], candidate: str | None = None) -> pd.DataFrame:
         """Call one of the suite's candidates, or each of this run's, once on a ticket. Nothing is stored."""
@@ -101,8 +106,8 @@ class Run(Results):
 
         return try_ticket(self, ticket, candidate)
 
-    def explore(self) -> Workbench:
-        """Notebook widgets to filter, read and edit the cases."""
+    def explore(self) -> Workbench[Run]:
+        """A notebook panel to review, correct and add cases. Its `run`, `rows` and `suspects` follow the edits."""
         from evalkit.workbench.workbench import Workbench
 
         return Workbench(self)
@@ -169,6 +174,8 @@ def run(
         quiet=quiet,
     )
     done = run_suite(Run, suite, options)
+    called = {} if candidates is None else named_candidates(candidates)
+    done.functions = {name: candidate for name, candidate in called.items() if not isinstance(candidate, str)}
     for fault in done.faults():
         say(fault)
     return done

@@ -61,6 +61,7 @@ class Results:
         self.gated = [name for name in self.candidates if self.config.candidates[name].gate]
         self.hidden = hidden_ids(self.cases, reveal)
         self.suite_folder = suite_folder(self.folder, self.manifest)
+        self.functions: dict[str, Any] = {}  # the candidates that this session passed in, which no folder can hold
 
     @cached_property
     def _scored(self) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:

@@ -35,6 +35,6 @@ def test_the_walkthrough_does_what_it_says(tmp_path, monkeypatch, capsys):
         else:
             assert block.strip() in printed
     assert "The invoice page shows a blank screen" in Path("outputs/first/report.html").read_text(encoding="utf-8")
-    assert Path("outputs/first/explore.ipynb").exists()
+    assert Path("support/explore.ipynb").exists()
     assert not re.search(r"Ann|ann@|Ivy|7946", Path("support/cases.jsonl").read_text(encoding="utf-8"))
     assert [id[:4] for id in evalkit.load_run("outputs/second").failures()["id"]] == ["104", "reg-"]

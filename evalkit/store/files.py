@@ -42,15 +42,6 @@ def write_atomically(path: Path, parts: Iterable[bytes], *, durable: bool = Fals
             draft.unlink(missing_ok=True)
 
 
-def rewrite(path: Path, new: bytes) -> None:
-    """For the user's own files: keeps a link a link and the file's rights, and outlasts a power cut."""
-    with writing(path):
-        mode = path.stat().st_mode if path.exists() else None
-        write_atomically(path.resolve(), [new], durable=True)
-        if mode:
-            path.chmod(mode)
-
-
 def exact_codec(encoding: str, content: bytes) -> str:
     """Decodes and encodes the content back to the same bytes: a byte-order mark stays, and none is added."""
     codec = codecs.lookup(encoding).name.removesuffix("-sig")
