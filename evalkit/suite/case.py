@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit.errors import suggestion
+from evalkit.suite.conversation import conversation, transcript
 from evalkit.suite.values import as_flag, as_text, fold, sha256
 
 FLAGS = ("critical", "held_out", "unconfirmed")
@@ -65,10 +66,17 @@ class Case(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def sha256(self) -> str:
         """What must stay the same for two results on this case to be comparable."""
-        return sha256([self.input, self.ticket, self.expected])[:16]
+        return sha256([self.input, _own_text(self.input), self.expected])[:16]
 
 
 def ticket_text(value: str | dict[str, Any]) -> str:
+    if isinstance(value, dict) and (messages := conversation(value)):
+        return f"{_own_text(value)}\n\n{transcript(messages)}".strip()
+    return _own_text(value)
+
+
+def _own_text(value: str | dict[str, Any]) -> str:
+    """Without a conversation's messages. Hashes take this, beside the input that holds those."""
     if isinstance(value, str):
         return value
     text = value.get("text")
@@ -131,7 +139,8 @@ def content_sha256(case: Case) -> str:
     # A table has no types, so metadata is hashed as text.
     meta = {k: fold(v) if fold(v) in ("true", "false") else as_text(v) for k, v in case.meta.items()}
     flags = (case.critical, case.held_out, case.unconfirmed)
-    return sha256([case.id, case.input, case.ticket, case.expected, case.group, case.rationale, flags, meta])
+    text = _own_text(case.input)
+    return sha256([case.id, case.input, text, case.expected, case.group, case.rationale, flags, meta])
 
 
 def cases_sha256(cases: Iterable[Case]) -> str:
