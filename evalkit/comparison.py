@@ -11,6 +11,7 @@ from evalkit.errors import EvalkitError, not_one_of
 from evalkit.formatting import listing, one_line
 from evalkit.results import Results
 from evalkit.scoring.changes import baseline_differences
+from evalkit.scoring.costs import paired_costs
 from evalkit.scoring.held_out import shown_rows
 from evalkit.scoring.intervals import RATE_KEYS
 from evalkit.scoring.metrics import by_candidate, groups_and_flags, metric_names
@@ -73,7 +74,16 @@ class Differences:
     @cached_property
     def _summary(self) -> Summary:
         found = baseline_entry(self.a, self.b, self.hidden, self.margin)
-        return found | {"passed": with_rates(self.pairs, self.margin), "revealed": self.reveal}
+        found |= {"passed": with_rates(self.pairs, self.margin), "cost_per_ticket": self._costs()}
+        return found | {"revealed": self.reveal}
+
+    def _costs(self) -> Summary | None:
+        """Both sides at B's prices, or else at A's. A baseline file does not say what kind of mistake each was."""
+        priced = [run.config for run in self.runs if run and run.config.costs]
+        if not priced or len(self.all_trials) < 2:
+            return None
+        a, b = (trials[trials["id"].isin(self.pairs["id"])] for trials in self.all_trials.values())
+        return paired_costs(a, b, priced[-1])
 
     def changes(self) -> pd.DataFrame:
         """A row for each case whose result moved: broken ones first, critical ones on top.
@@ -126,6 +136,8 @@ class Differences:
 
     def __repr__(self) -> str:
         lines = [f"{self.titles[1]} against {self.titles[0]}: {sentences.comparison(self._summary)}."]
+        if costs := self._summary["cost_per_ticket"]:
+            lines.append(sentences.cost_change(costs))
         lines += [f"The two were not tested alike: {change}." for change in self._summary["changes"]]
         for option, run in zip(("-a", "-b"), self.runs, strict=True):
             rest = [

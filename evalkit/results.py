@@ -9,14 +9,18 @@ import numpy as np
 import pandas as pd
 
 from evalkit.analysis import labels as label_analysis
+from evalkit.analysis.costs import cheapest, costs, with_prices
 from evalkit.analysis.differences import pair_trials
 from evalkit.analysis.failures import bad_outputs, commonest_faults, worst_first
+from evalkit.analysis.guarantee import guarantee
+from evalkit.analysis.reliability import calibration, reliability
 from evalkit.analysis.slices import weak_slices
 from evalkit.analysis.suspects import suspect_labels
 from evalkit.analysis.thresholds import thresholds
 from evalkit.analysis.usage import usage
 from evalkit.errors import EvalkitError, not_one_of
 from evalkit.formatting import plural, say
+from evalkit.scoring.costs import cost_per_ticket
 from evalkit.scoring.gates import gates, worst
 from evalkit.scoring.held_out import hidden_ids, shown_ids, shown_rows, worded
 from evalkit.scoring.intervals import RATE_KEYS, no_rate, rate
@@ -113,6 +117,7 @@ class Results:
 
         `blocking` lists the cases that count against it, and `blocking_held_out` says how many more there are.
         For `max_drop`, `value` is the change on so many `cases`. `more_cases` might settle a confident gate.
+        Where `value` is no rate, `amount` names what it is. With `each` it is that of the worst of `blocking_values`.
         """
         return own_copy(self._gates)
 
@@ -120,7 +125,7 @@ class Results:
         """A row for each `candidate`, `field` and `label`: `precision`, `recall` and `f1`, with `*_low` and `*_high`.
 
         Of the trials, `support` had it as their reference, `given` as their answer, and `right` as both.
-        Cases that accept several labels are left out.
+        Cases that accept several labels are left out. In a `multiple` field, each label of a set counts by itself.
         """
         return label_analysis.labels(self._label_pairs, self.config)
 
@@ -155,9 +160,35 @@ class Results:
     ) -> pd.DataFrame:
         """A row for each `candidate` and `threshold`: the `coverage`, `precision` and `accuracy` that it gives.
 
-        `chosen` marks the lowest that reaches `precision` on these very cases.
+        `cost` is a ticket's mean cost under `[costs]`. `chosen` marks the lowest that reaches `precision` on these
+        very cases, which promises nothing about others: see `guarantee`.
         """
         return thresholds(self._of(candidate), self.config, at=at, precision=precision)
+
+    def guarantee(self, precision: float | None = None) -> pd.DataFrame:
+        """A row for each `candidate` with a confidence: a `threshold`, and its `coverage` and `precision` here.
+
+        With 95% confidence, its answers at or above the threshold are as precise as `target` on new tickets like
+        these. That is `precision`, or else the bar of the suite's precision gate, or 0.95. Where these cases prove
+        no threshold it is missing, and about `cases_needed` might. `errors` count as wrong answers in the proof.
+        """
+        return guarantee(self.shown, self.config, precision)
+
+    def reliability(self) -> pd.DataFrame:
+        """A rate frame of right answers by `candidate` and `band` of confidence, with the band's mean `confidence`."""
+        return reliability(self.shown)
+
+    def costs(
+        self, wrong: float | None = None, handoff: float | None = None, missed: dict[str, float] | None = None
+    ) -> pd.DataFrame:
+        """A row for each `candidate`: a ticket's mean cost, `value`, from `low` to `high`, and its three parts.
+
+        The parts are `wrong`, `missed` and `handoff`, and a price that is left out comes from `[costs]`.
+        With a confidence, and without the held-out cases: `cheapest_threshold` and its `cheapest_value`, which
+        flatters it; the `cross_validated` cost of choosing so; and the costs to beat, `answer_all` and `hand_off_all`.
+        """
+        config = with_prices(self.config, wrong=wrong, handoff=handoff, missed=missed)
+        return costs(self.all_trials, config).merge(cheapest(self.shown, config), how="left")
 
     def summary(self) -> Summary:
         """The content of summary.json."""
@@ -229,7 +260,7 @@ class Results:
     @cached_property
     def _gates(self) -> pd.DataFrame:
         known: dict[str, Any] = {"partial": self.partial, "baselines": self._baselines, "judges": self.manifest.judges}
-        found = gates(self.all_trials, self.cases, self.config.gates, **known)
+        found = gates(self.all_trials, self.cases, self.config, hidden=self.hidden, **known)
         blocking = [shown_ids(ids, self.hidden) for ids in found["blocking"]]
         found["blocking"] = pd.Series([ids for ids, _ in blocking], dtype=object)
         return found.assign(blocking_held_out=np.array([hidden for _, hidden in blocking], int))
@@ -293,6 +324,8 @@ class Results:
             "metrics": rates.pop(""),
             "slices": rates,
             "labels": {f: label_analysis.agreement(pairs[pairs["field"] == f]) for f in self.config.fields("label")},
+            "confidence": calibration(trials),
+            "cost_per_ticket": cost_per_ticket(trials, self.config) if self.config.costs else None,
             "judges": {judge: self._judge_entry(judge, name, trials) for judge in self.manifest.judges},
             "failures": failures,
             "failures_held_out": hidden,

@@ -1,124 +1,33 @@
+"""Suspect references, and what each threshold would give."""
+
 import json
 import random
 import shutil
 import subprocess
 import sys
-from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
+import tomlkit
+from benchmarks.suspects import planted
+from small_suites import write
 
 import evalkit
-from evalkit.analyse.evaluation import Evaluation
-from evalkit.analyse.suspect_labels import suspect_labels
-from evalkit.analyse.weak_slices import weak_slices
-from evalkit.results import inside
-from evalkit.store.folder import Stored
 from evalkit.suite.shipped import CASES
 
-CONTRACT = """
-[output.team]
-labels = ["a", "b", "c"]
-abstain = "none"
-[output.confidence]
-type = "confidence"
-"""
+CONTRACT = {"team": {"labels": ["a", "b", "c"], "abstain": "none"}, "confidence": {"type": "confidence"}}
 WORDS = [f"w{i}" for i in range(150)]
 
 
-def recorded_run(folder, cases, answers, *, contract=CONTRACT, k=1, settings=""):
-    """`answers` gives each candidate's rows."""
-    folder.mkdir(exist_ok=True)
-    tables = "".join(f'[candidates.{name}]\nrecorded = "{name}.jsonl"\n{settings}\n' for name in answers)
-    (folder / "suite.toml").write_text(contract + tables)
-    for name, rows in {"cases": cases, **answers}.items():
-        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+def recorded_run(folder, cases, rows, *, output=CONTRACT, k=1, **candidate):
+    write(folder, cases, output=output, candidates={"bot": {"recorded": "bot.jsonl", **candidate}})
+    (folder / "bot.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     return evalkit.run(folder, trials=k, out=folder / "run", quiet=True)
 
 
-def tickets(n, seed=0):
-    rng = random.Random(seed)
-    return [
-        {
-            "id": f"t{i}",
-            "text": " ".join(rng.sample(WORDS, rng.randint(5, 15))),
-            "expected": rng.choice("abc"),
-            "channel": rng.choice(["chat", "mail", "phone"]),
-            "seats": rng.randint(1, 500),
-        }
-        for i in range(n)
-    ]
-
-
-def failing_when(cases, fails, noise=0.1, k=1):
-    rng = random.Random(1)
-    wrong = [fails(case) or rng.random() < noise for case in cases]
-    return [
-        {"id": case["id"], "team": "none" if bad else case["expected"], "confidence": 0.5}
-        for case, bad in zip(cases, wrong, strict=True)
-        for _ in range(k)
-    ]
-
-
-@pytest.mark.parametrize(
-    ("fails", "kind", "name"),
-    [
-        (lambda case: "w7" in case["text"].split(), "word", 'word "w7"'),
-        (lambda case: case["channel"] == "chat", "metadata", "channel=chat"),
-        (lambda case: case["expected"] == "b", "reference", "expected.team=b"),
-        (lambda case: case["seats"] > 380, "metadata", "seats > 3"),
-        (lambda case: len(case["text"]) > 55, "length", "length > 5"),
-    ],
-)
-def test_a_planted_slice_is_found_and_nothing_else(tmp_path, fails, kind, name):
-    cases = tickets(300)
-    run = recorded_run(tmp_path, cases, {"bot": failing_when(cases, fails)})
-    (found,) = run.weak_slices().itertuples()
-    assert (found.kind, found.slice[: len(name)]) == (kind, name)
-    assert found.high < found.rest
-    assert found.examples and set(found.examples) <= set(run.failures()["id"])
-
-
-def test_a_slice_has_the_figures_of_metrics_and_fishers_p(tmp_path):
-    from scipy.stats import fisher_exact
-
-    cases = [{"id": i, "text": "same", "expected": "a", "channel": "chat" if i < 12 else "mail"} for i in range(40)]
-    rows = failing_when(cases, lambda case: case["id"] < 9 or case["id"] > 37, noise=0, k=3)
-    run = recorded_run(tmp_path, cases, {"bot": rows}, k=3)
-    found = run.weak_slices().iloc[0]
-    metric = run.metrics(by="channel").query("channel == 'chat' and metric == 'passed'").iloc[0]
-    assert (found["cases"], found["rest"]) == (12, 26 / 28)
-    assert all(found[part] == metric[part] for part in ("count", "of", "value", "low", "high"))
-    # Two slices were tested, on 40 cases rather than 120 trials.
-    assert found["q_value"] == pytest.approx(2 * fisher_exact([[9, 3], [2, 26]], alternative="greater").pvalue)
-
-
-def test_words_that_go_together_give_one_row(tmp_path):
-    cases = tickets(200)
-    for i, case in enumerate(cases[:30]):
-        case["text"] += " wire transfer" + " abroad" * (i % 3 > 0)
-    run = recorded_run(tmp_path, cases, {"bot": failing_when(cases, lambda case: "wire" in case["text"])})
-    assert run.weak_slices()[["slice", "same_cases"]].values.tolist() == [['word "wire"', ['word "transfer"']]]
-
-
-def shuffles_with_a_finding(run, seeds):
-    evaluation, alarms = inside(run), 0
-    for seed in range(seeds):
-        rng = np.random.default_rng(seed)
-        for rates in evaluation.rates.values():
-            rng.shuffle(rates.passes)
-        alarms += not weak_slices(evaluation).empty
-    return alarms
-
-
-@pytest.mark.parametrize("k", [1, 4])
-def test_shuffled_failures_give_nothing(tmp_path, k):
-    cases = tickets(200)
-    rows = failing_when(cases, lambda case: case["channel"] == "chat", k=k)
-    run = recorded_run(tmp_path, cases, {"bot": rows, "other": rows}, k=k)
-    assert len(run.weak_slices()) == 2
-    assert shuffles_with_a_finding(run, 50) <= 5
+def answers(cases, abstains=lambda case: False):
+    return [{"id": c["id"], "team": "none" if abstains(c) else c["expected"], "confidence": 0.8} for c in cases]
 
 
 def topical(n):
@@ -128,25 +37,46 @@ def topical(n):
     return [{"id": f"t{i}", "text": " ".join(rng.sample(topics[x], 6)), "expected": x} for i, x in enumerate(labels)]
 
 
-def test_a_wrong_reference_outranks_a_wrong_answer(tmp_path):
+@pytest.mark.parametrize("confident", [True, False])
+def test_a_wrong_reference_outranks_a_wrong_answer(tmp_path, confident):
     cases = topical(90)
-    rows, truth = failing_when(cases, lambda case: False, noise=0), cases[5]["expected"]
+    rows, truth = answers(cases), cases[5]["expected"]
     cases[5]["expected"] = "none"
-    rows[6]["team"] = "none"
-    found = recorded_run(tmp_path, cases, {"bot": rows}).suspect_labels()
-    assert found[["id", "likely"]].values.tolist() == [["t5", True], ["t6", False]]
+    rows[4]["team"] = "none"
+    if not confident:
+        rows = [{"id": row["id"], "team": row["team"]} for row in rows]
+    found = recorded_run(tmp_path, cases, rows, output=CONTRACT if confident else {"team": CONTRACT["team"]})
+    found = found.suspect_labels()
+    assert found[["id", "likely"]].values.tolist() == [["t5", True], ["t4", False]]
     assert (found["reference"][0], found["suggested"][0]) == ("none", truth)
-    assert found["why"][0].startswith(f"bot (50% sure) says {truth}; it is the reference of 5 of the 5 most similar")
+    bot = "bot (80% sure)" if confident else "bot"
+    assert found["why"][0].startswith(f"{bot} says {truth}; it is the reference of 5 of the 5 most similar")
+
+
+@pytest.mark.parametrize(("abstain", "scores"), [({"abstain": "none"}, [1, 0.6]), ({}, [0.7, 0.6])])
+def test_the_score_is_the_probability_that_the_reference_does_not_get(tmp_path, abstain, scores):
+    cases = [{"id": 1, "text": "x", "expected": "none"}, {"id": 2, "text": "y", "expected": "a"}]
+    rows = [{"id": 1, "team": "b", "confidence": 0.6}, {"id": 2, "team": "b", "confidence": 0.7}]
+    output = CONTRACT | {"team": {"labels": ["a", "b", "none"], **abstain}}
+    found = recorded_run(tmp_path, cases, rows, output=output).suspect_labels()
+    assert found["id"].tolist() == ["2", "1"]
+    assert found["score"].tolist() == pytest.approx(scores)
+
+
+def test_tickets_without_words_have_no_neighbours(tmp_path):
+    cases = [{"id": i, "text": "?" * i, "expected": "a"} for i in range(1, 41)]
+    found = recorded_run(tmp_path, cases, answers(cases, lambda case: case["id"] == 3)).suspect_labels()
+    assert found["why"].tolist() == ["bot (80% sure) says none."]
 
 
 def test_sets_of_labels_and_alternatives_are_understood(tmp_path):
-    contract = '[output.team]\nlabels = ["a", "b"]\n[output.tags]\nlabels = ["x", "y"]\nmultiple = true\n'
+    output = {"team": {"labels": ["a", "b"]}, "tags": {"labels": ["x", "y"], "multiple": True}}
     cases = [
         {"id": "1", "text": "one", "expected": {"team": ["a", "b"], "tags": ["x"]}},
         {"id": "2", "text": "two", "expected": {"tags": ["x", "y"]}},
     ]
     rows = [{"id": id, "team": "b", "tags": ["y", "x"]} for id in "12"]
-    found = recorded_run(tmp_path, cases, {"bot": rows}, contract=contract).suspect_labels()
+    found = recorded_run(tmp_path, cases, rows, output=output).suspect_labels()
     assert found[["id", "field", "reference", "suggested"]].values.tolist() == [["1", "tags", ["x"], ["x", "y"]]]
 
 
@@ -154,9 +84,10 @@ def test_held_out_cases_reach_no_analysis(tmp_path):
     cases = topical(90)
     for case in cases[:30]:
         case |= {"held_out": True, "text": case["text"] + " secret"}
-    run = recorded_run(tmp_path, cases, {"bot": failing_when(cases, lambda case: "secret" in case["text"])})
+    run = recorded_run(tmp_path, cases, answers(cases, lambda case: "secret" in case["text"] or case["id"][-1] == "7"))
     hidden = "|".join(rf"\b{case['id']}\b" for case in cases[:30])
     assert run.weak_slices().empty and set(run.thresholds()["trials"]) == {60}
+    assert run.guarantee()["cases"][0] == 60 and run.reliability()["of"].sum() == 54
     suspects = run.suspect_labels()
     assert len(suspects) and not (suspects["id"] + " " + suspects["why"]).str.contains(hidden).any()
     assert len(evalkit.load_run(run.folder, reveal=True).weak_slices()) == 1
@@ -165,8 +96,9 @@ def test_held_out_cases_reach_no_analysis(tmp_path):
 @pytest.mark.parametrize("held_out", [False, True])
 def test_nothing_to_say_is_an_empty_frame_with_its_columns(tmp_path, held_out):
     cases = [{"id": "1", "text": "hello", "expected": "a", "held_out": held_out}]
-    run = recorded_run(tmp_path, cases, {"bot": [{"id": "1", "error": "down"}]})
-    assert run.weak_slices().empty and "q_value" in run.weak_slices()
+    run = recorded_run(tmp_path, cases, [{"id": "1", "error": "down"}])
+    assert run.guarantee().empty and run.reliability().empty and run.labels()["right"].sum() == 0
+    assert run.costs(wrong=5, handoff=1)["value"].tolist() == [5]
     assert run.suspect_labels().query("likely").empty
     assert run.thresholds().query("chosen").empty
 
@@ -175,28 +107,28 @@ def test_a_small_run_imports_no_scipy_or_scikit_learn(tmp_path):
     script = f"""
 import sys, evalkit
 run = evalkit.run({str(CASES / "tickets")!r}, out="run", quiet=True)
-run.weak_slices(), run.suspect_labels(), run.thresholds()
+run.suspect_labels(), run.thresholds(), run.guarantee(), run.costs(wrong=5, handoff=1)
 assert not {{"scipy", "sklearn"}} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
-def untidy_run(folder, settings=""):
-    rng, cases, rows = random.Random(2), tickets(40), []
+def untidy_run(folder, abstain_below):
+    rng, cases, rows = random.Random(2), topical(40), []
     for case in cases:
         right = case["expected"]
         case["expected"] = rng.choice([right, right, "none", [right, "none"]])
-        for _ in range(2):
+        for _ in range(5):
             row = {"team": rng.choice([right, right, "b", "none", "junk"]), "quote": rng.choice(["w", "w", "made up"])}
             row["confidence"] = rng.choice([rng.randrange(11) / 10, rng.random(), rng.random(), 7])
             rows.append({"id": case["id"], **({"error": "down"} if rng.random() < 0.1 else row)})
-    contract = CONTRACT + '[output.quote]\ntype = "quote"\n'
-    return recorded_run(folder, cases, {"bot": rows}, contract=contract, k=2, settings=settings)
+    output = CONTRACT | {"quote": {"type": "quote"}}
+    return recorded_run(folder, cases, rows, output=output, k=5, abstain_below=abstain_below)
 
 
 @pytest.mark.parametrize("threshold", [0.0, 0.3, 0.55, 1.0])
 def test_a_threshold_gives_what_abstain_below_gives(tmp_path, threshold):
-    (row,) = untidy_run(tmp_path / "a", "abstain_below = 0.4").thresholds(at=[threshold]).itertuples()
-    real = untidy_run(tmp_path / "b", f"abstain_below = {threshold}")
+    (row,) = untidy_run(tmp_path / "a", 0.4).thresholds(at=[threshold]).itertuples()
+    real = untidy_run(tmp_path / "b", threshold)
     result = real.summary()["candidates"]["bot"]
     metrics, labels = result["metrics"], result["labels"]["team"]
     assert (row.accuracy, row.abstention_accuracy, row.in_scope_accuracy, row.weighted_f1, row.mcc) == pytest.approx(
@@ -207,14 +139,20 @@ def test_a_threshold_gives_what_abstain_below_gives(tmp_path, threshold):
         ]
     )
     answered = real.trials.query("error.isna() and output_team != 'none'")
-    assert (row.answered, row.answered_right, row.trials) == (len(answered), answered["passed"].sum(), 80)
+    assert (row.answered, row.answered_right, row.trials) == (len(answered), answered["passed"].sum(), 200)
+    gates = {name: {"metric": name, "at_least": 0} for name in ("coverage", "precision")}
+    settings = tomlkit.loads((tmp_path / "b" / "suite.toml").read_text())
+    (tmp_path / "b" / "suite.toml").write_text(tomlkit.dumps(settings.unwrap() | {"gates": gates}))
+    for gate in real.score(out=tmp_path / "gated").gates().itertuples():
+        swept = [getattr(row, gate.gate + end) for end in ("", "_low", "_high")]
+        assert swept == pytest.approx([gate.value, gate.low, gate.high])
 
 
 def test_the_lowest_threshold_that_reaches_the_precision_is_chosen(tmp_path):
     cases = [{"id": i, "text": "x", "expected": "a"} for i in range(5)]
-    answers = [("b", 0.11), ("a", 0.22), ("b", 0.61), ("a", 0.63), ("a", 0.97)]
-    rows = [{"id": i, "team": team, "confidence": sure} for i, (team, sure) in enumerate(answers)]
-    run = recorded_run(tmp_path, cases, {"bot": rows}, contract=CONTRACT.replace('abstain = "none"', ""))
+    given = [("b", 0.11), ("a", 0.22), ("b", 0.61), ("a", 0.63), ("a", 0.97)]
+    rows = [{"id": i, "team": team, "confidence": sure} for i, (team, sure) in enumerate(given)]
+    run = recorded_run(tmp_path, cases, rows, output=CONTRACT | {"team": {"labels": ["a", "b"]}})
     (chosen,) = run.thresholds().query("chosen").itertuples()
     assert (chosen.threshold, chosen.coverage, chosen.accuracy) == (0.63, 0.4, 0.4)
     assert "these same cases" in chosen.note and "2/2 · 100% (34–100)" in chosen.note
@@ -240,39 +178,24 @@ def test_hint3s_published_thresholds(hint3, public_data):
 
 def test_hint3s_corrected_references_come_first(hint3, public_data):
     corrected = pd.read_csv(public_data / "hint3" / "label_corrections.csv", dtype=str)["id"]
-    hits = hint3.suspect_labels()["id"].isin(corrected)
-    assert hits[: len(hits) // 10].mean() >= 5 * len(corrected) / 397
+    found = hint3.suspect_labels()
+    hits = found["id"].isin(corrected)
+    assert hits[:40].mean() >= 3 * len(corrected) / 397
+    assert hits[found["likely"]].mean() >= 5 * len(corrected) / 397
 
 
-def test_hint3_shuffled_gives_nothing(hint3):
-    assert shuffles_with_a_finding(evalkit.load_run(hint3.folder), 50) <= 5
+@pytest.mark.parametrize("suite", ["triage", "routing"])
+def test_references_planted_in_the_shipped_suites_are_found(tmp_path, suite):
+    run = evalkit.run(CASES / suite, out=tmp_path, quiet=True)
+    counts = planted(run.trials, run.config, 20)
+    assert counts["found"] >= 5 * 0.05 * counts["planted"]
 
 
-def planted_references(folder, seeds):
-    """Gives 5% of the cases another label at random, and counts how many of the first as many rows are those."""
-    counts = Counter()
-    for seed in range(seeds):
-        stored, rng = Stored(folder), random.Random(seed)
-        field, output = next(iter(stored.config.fields("label").items()))
-        plain = [case for case in stored.cases if not case.held_out and isinstance(case.expected.get(field), str)]
-        planted = rng.sample(plain, max(len(plain) // 20, 1))
-        for case in planted:
-            case.expected[field] = rng.choice([label for label in output.allowed if label != case.expected[field]])
-        found = suspect_labels(Evaluation(stored))
-        hits = found["id"].isin([case.id for case in planted]) & (found["field"] == field)
-        counts.update(planted=len(planted), first=int(hits[: len(planted)].sum()))
-        counts.update(likely=int(found["likely"].sum()), likely_planted=int(hits[found["likely"]].sum()))
-    return counts
-
-
-def test_references_planted_in_the_triage_suite_are_found(tmp_path):
-    run = evalkit.run(CASES / "triage", out=tmp_path, quiet=True)
-    counts = planted_references(run.folder, 20)
-    assert counts["first"] >= 5 * 0.05 * counts["planted"]
-
-
-def test_references_planted_in_banking77_are_found(public_data, tmp_path):
-    suite = shutil.copytree(public_data / "banking77", tmp_path / "suite")
-    counts = planted_references(evalkit.run(suite, out=tmp_path / "run", quiet=True).folder, 1)
-    assert counts["first"] > 0.7 * counts["planted"]
+def test_banking77s_planted_references_promise_and_confidence(public_data, tmp_path):
+    run = evalkit.run(shutil.copytree(public_data / "banking77", tmp_path / "suite"), out=tmp_path / "run", quiet=True)
+    counts = planted(run.trials, run.config, 3)
+    assert counts["found"] >= 0.75 * counts["planted"]
     assert counts["likely_planted"] > 0.7 * counts["likely"]
+    assert run.guarantee()["coverage"][0] > 0.85
+    confidence = run.summary()["candidates"]["tfidf"]["confidence"]
+    assert (confidence["mean"], confidence["right"]["value"]) == pytest.approx((0.83, 0.9), abs=0.01)

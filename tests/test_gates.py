@@ -1,6 +1,7 @@
 """Nothing unknown ever passes."""
 
 import pytest
+from confident_runs import ERROR, confident_run
 from small_suites import CRASH, mine, numbered, ratio, run, save_baseline, write, wrong_on
 
 import evalkit
@@ -204,3 +205,135 @@ def test_errors_do_not_meet_an_upper_bar_on_a_rate_of_successes(gated, metric):
     suite = gated({"metric": metric, "at_most": 0.3}, 4, trials=2, output=ABSTAINING)
     assert_inconclusive(outcome(suite, dict.fromkeys((1, 2, 3), CRASH)), "6 errored")
     assert outcome(suite, wrong_on(1, 2, 3) | {4: CRASH})["result"] == "pass"
+
+
+# Answers, amounts and `each`
+
+RIGHT, WRONG, SILENT = ("a", 0.9), ("b", 0.9), ("none", 0.9)
+
+
+def decided(folder, answers, *cases, gate, **settings):
+    done = confident_run(folder, answers, *cases, gates={"g": gate}, **settings)
+    return mine(done)["gates"]["g"] | {"text": repr(done), "run": done}
+
+
+@pytest.mark.parametrize(
+    ("metric", "figure", "blocking"), [("precision", (3, 4), ["4"]), ("coverage", (4, 8), ["5", "6", "7", "8"])]
+)
+@pytest.mark.parametrize(("bar", "result"), [("at_least", "pass"), ("above", "fail")])
+def test_precision_and_coverage_by_hand(tmp_path, metric, figure, blocking, bar, result):
+    answers = [RIGHT] * 3 + [WRONG] + [SILENT] * 2 + [("b", 0.1)] * 2
+    found = decided(tmp_path, answers, gate={"metric": metric, bar: figure[0] / figure[1]}, abstain_below=0.5)
+    assert (found["result"], ratio(found["figure"])) == (result, figure)
+    assert found["blocking"] == (blocking if result == "fail" else [])
+
+
+@pytest.mark.parametrize(
+    ("answers", "gate", "why"),
+    [
+        ([SILENT] * 3, {"metric": "precision", "at_least": 0}, "no answer"),
+        ([RIGHT] * 3 + [ERROR], {"metric": "precision", "at_least": 0.8}, "1 errored"),
+        ([RIGHT] * 3 + ["junk"], {"metric": "coverage", "at_least": 0.8}, "1 errored or unreadable"),
+        ([RIGHT] * 3 + [ERROR], {"metric": "coverage", "at_most": 0.8}, "1 errored"),
+        ([RIGHT] * 5, {"metric": "precision", "at_least": 0.9, "confident": True}, "30 more cases"),
+        ([RIGHT], {"metric": "cost_usd_per_1000", "at_most": 5}, "known fee"),
+        ([RIGHT], {"metric": "p95_seconds", "at_most": 5}, "known time"),
+        ([RIGHT], {"metric": "p95_seconds", "at_most": 5, "where": {"id": "9"}}, "no case"),
+        ([RIGHT], {"metric": "passed", "at_least": 0, "each": "plan"}, "no case with a value of plan"),
+    ],
+)
+def test_what_is_unknown_of_answers_and_amounts_does_not_pass(tmp_path, answers, gate, why):
+    assert_inconclusive(decided(tmp_path, answers, gate=gate), why)
+
+
+def test_an_error_that_could_not_matter_leaves_precision_passing(tmp_path):
+    assert decided(tmp_path, [RIGHT] * 3 + [ERROR], gate={"metric": "precision", "at_least": 0.75})["result"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("bar", "result"),
+    [({"at_most": 3}, "pass"), ({"below": 3}, "fail"), ({"at_most": 3.5, "confident": True}, "inconclusive")],
+)
+def test_the_cost_of_a_ticket_by_hand(tmp_path, bar, result):
+    gate, prices = {"metric": "cost_per_ticket", **bar}, {"wrong": 5, "handoff": 2}
+    found = decided(tmp_path, [RIGHT, WRONG, SILENT, ERROR], gate=gate, costs=prices, trials=2)
+    assert (found["result"], found["figure"]["value"]) == (result, 3)
+    if result == "fail":
+        assert "Wanted cost_per_ticket below 3, found 3 (" in found["text"] and found["blocking"] == ["2", "4"]
+
+
+def used(seconds, fee):
+    return {"label": "a", "confidence": 1, "seconds": seconds, "cost_usd": fee}
+
+
+@pytest.mark.parametrize(
+    ("metric", "column", "value", "words"),
+    [("p95_seconds", "seconds_p95", 20, "20 s"), ("cost_usd_per_1000", "cost_usd_per_1000", 11, "$11.00")],
+)
+def test_fees_and_latency_by_hand(tmp_path, metric, column, value, words):
+    answers = [used(n, n / 1000) for n in range(1, 22)]
+    found = decided(tmp_path / "at", answers, gate={"metric": metric, "at_most": value})
+    assert (found["result"], found["figure"]["value"]) == ("pass", value)
+    assert found["run"].usage()[column][0] == pytest.approx(value)
+    found = decided(tmp_path / "below", answers, gate={"metric": metric, "below": value})
+    assert found["result"] == "fail" and f"found {words}." in found["text"] and "21" in found["blocking"]
+    one_unknown = decided(tmp_path / "gap", [*answers, RIGHT], gate={"metric": metric, "at_most": 100})
+    assert_inconclusive(one_unknown, "not every call")
+
+
+@pytest.mark.parametrize("metric", ["p95_seconds", "cost_usd_per_1000"])
+def test_quick_and_free_errors_do_not_pass_for_speed_or_thrift(tmp_path, metric):
+    answers = [used(9, 0.009)] + [ERROR | {"seconds": 0.1}] * 30
+    assert_inconclusive(decided(tmp_path, answers, gate={"metric": metric, "at_most": 1}), "30 errored trials")
+
+
+def test_each_names_the_labels_that_block_it_worst_first(tmp_path):
+    references = list("aaaabbcc")
+    answers = [(label, 1) for label in "aaaabaaa"]
+    gate = {"metric": "passed", "each": "expected.label", "at_least": 0.6}
+    found = decided(tmp_path / "fails", answers, references, gate=gate)
+    assert (found["result"], found["blocking_values"], found["blocking"]) == ("fail", ["c", "b"], ["6", "7", "8"])
+    assert ratio(found["figure"]) == (0, 2)
+    assert "for each expected.label" in found["text"] and "does not pass for c, b." in found["text"]
+    found = decided(tmp_path / "passes", answers, references, gate=gate | {"where": {"id": list("12345")}})
+    assert (found["result"], found["blocking_values"]) == ("pass", [])
+
+
+def test_each_leaves_out_values_that_its_metric_does_not_cover(tmp_path):
+    gate = {"metric": "in_scope", "each": "expected.label", "at_least": 1}
+    assert decided(tmp_path, [RIGHT, WRONG], ["a", "none"], gate=gate)["result"] == "pass"
+
+
+def test_each_counts_held_out_cases_and_names_none(tmp_path):
+    extras = [{"customer": "open"}, {"customer": "secret", "held_out": True}]
+    gate = {"metric": "passed", "each": "customer", "at_least": 1}
+    found = decided(tmp_path, [RIGHT, WRONG], None, extras, gate=gate)
+    assert (found["result"], found["blocking_held_out"]) == ("fail", 1)
+    assert "1 held out" in found["reason"] and "secret" not in str(found["run"].summary())
+
+
+def test_each_holds_a_drop_for_every_value(tmp_path):
+    cases = [case | {"group": "x" if n else "y"} for n, case in enumerate(numbered(10))]
+    suite = write(tmp_path / "suite", cases, gates={"g": {"metric": "passed", "each": "group", "max_drop": 0.2}})
+    found = outcome(suite, wrong_on(1), baseline=save_baseline(run(suite)))
+    assert (found["result"], found["blocking_values"]) == ("fail", ["y"])
+
+
+@pytest.mark.parametrize("name", ["precision", "p95_seconds"])
+def test_a_rule_of_the_same_name_keeps_its_meaning(gated, name):
+    found = outcome(gated({"metric": name, "at_least": 0.95}, never={name: NO_B["no_b"]}), wrong_on(1))
+    assert (found["rule"], ratio(found["figure"])) == (f"{name} at least 95%", (9, 10))
+
+
+@pytest.mark.parametrize(
+    ("gate", "words"),
+    [
+        ({"metric": "cost_per_ticket", "at_most": 2}, "needs prices"),
+        ({"metric": "p95_seconds", "at_least": 2}, "Use at_most"),
+        ({"metric": "p95_seconds", "at_most": 2, "confident": True}, "no interval"),
+        ({"metric": "precision", "at_least": 95}, "Write 90% as"),
+    ],
+)
+def test_a_gate_that_cannot_be_meant_is_refused(gated, gate, words):
+    with pytest.raises(evalkit.EvalkitError, match=words):
+        run(gated(gate))

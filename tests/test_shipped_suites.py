@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from small_suites import mine, ratio
 
@@ -228,6 +229,19 @@ def test_known_answer_for_can_against_always(tmp_path):
     assert result["metrics"]["pass@3"]["value"] == 1.0
     assert result["slices"]["critical=true"]["pass^3"]["value"] == 0.0
     assert result["failures"] == ["flaky"]
+
+
+# cases/routing
+
+
+def test_routing_passes_its_gates_at_the_threshold_that_it_proves(tmp_path):
+    run = evalkit.run(CASES / "routing", out=tmp_path, quiet=True)
+    assert run.guarantee()["threshold"].tolist() == [run.config.candidates["naive-bayes"].abstain_below]
+    assert run.guarantee(0.95)["threshold"].isna().all()
+    assert run.gates()["result"].tolist() == ["pass"] * 3
+    costs = run.costs().iloc[0]
+    assert costs["cheapest_value"] < costs["cross_validated"] < costs["hand_off_all"] < costs["answer_all"]
+    assert not run.trials["ticket"].isin(pd.read_csv(CASES / "routing" / "examples.csv")["text"]).any()
 
 
 # cases/reason-judge

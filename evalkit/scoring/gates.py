@@ -1,24 +1,30 @@
 """Applies the gates to each candidate. Nothing unknown passes."""
 
+import functools
 import operator
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evalkit.formatting import exact_percent, exact_points, plural, points
+from evalkit.formatting import exact_percent, exact_points, named, plural, points
+from evalkit.scoring.amounts import amount_text, measured_usage, unknown_usage
 from evalkit.scoring.changes import baseline_differences, deselected
+from evalkit.scoring.costs import case_costs, mean_cost, possible_prices
 from evalkit.scoring.intervals import RATE_KEYS, Metric, Numbers, cases_needed, paired, pass_j, pass_j_by_case, rate
 from evalkit.scoring.judges import calibration_of, distrust
 from evalkit.scoring.metrics import by_candidate, corrected_rate, per_case, tally
 from evalkit.store.baseline import Baseline
 from evalkit.store.manifest import JudgeUsed
-from evalkit.suite.case import Case, describe_where, selected
-from evalkit.suite.config import CLEARS, Gate
+from evalkit.suite.case import Case, describe_where, selected, slices
+from evalkit.suite.config import ANSWER_RATES, CLEARS, Config, Gate
 from evalkit.suite.validation import PASS_J
 
-_COLUMNS = ["candidate", "gate", "result", "rule", *RATE_KEYS, "cases", "reason", "more_cases", "blocking"]
+_COLUMNS = ["candidate", "gate", "result", "rule", *RATE_KEYS, "cases", "amount", "reason", "more_cases"]
+_COLUMNS += ["blocking_values", "blocking"]
+_NO_CASE = "it selects no case"
 _WORST_FIRST = ("fail", "inconclusive", "pass")
 PLAIN_REASONS = {"pass": "it meets the bar", "fail": "it misses the bar"}
 Figure = Callable[[float], Metric]  # of the scale: how many times as many cases
@@ -31,19 +37,24 @@ class Outcome:
     figure: Metric | None = None
     blocking: Numbers = field(default_factory=lambda: np.empty(0, int))  # the cases that count against it
     more_cases: int | None = None
+    blocking_values: list[str] = field(default_factory=list)  # of `each`
 
 
 def worst(results: Iterable[str]) -> str | None:
     return min(results, key=_WORST_FIRST.index, default=None)
 
 
-def describe(gate: Gate) -> str:
+def describe(gate: Gate, config: Config) -> str:
     ((kind, bar),) = gate.bars.items()
-    words = f"{kind.replace('_', ' ')} {exact_percent(bar)}"
     if kind == "max_drop":
-        words = f"falls by at most {exact_points(bar)} points"
-    where = f" where {describe_where(gate.where)}" if gate.where else ""
-    return f"{gate.metric} {words}{where}{', with confidence' if gate.confident else ''}"
+        words = [f"falls by at most {exact_points(bar)} points"]
+    else:
+        words = [kind.replace("_", " "), f"{bar:,.12g}" if config.is_amount(gate.metric) else exact_percent(bar)]
+    if gate.each:
+        words.append(f"for each {gate.each}")
+    if gate.where:
+        words.append(f"where {describe_where(gate.where)}")
+    return f"{gate.metric} {' '.join(words)}{', with confidence' if gate.confident else ''}"
 
 
 def _wants_few(gate: Gate) -> bool:
@@ -62,14 +73,23 @@ def _clears(gate: Gate, figure: Metric) -> str:
     return "inconclusive" if len(ends) > 1 else "pass" if True in ends else "fail"
 
 
+def _before_rounding(gate: Gate, figure: Metric) -> str:
+    """The exact figure, where the one that is shown could pass for the bar."""
+    value, (bar,) = abs(figure["value"]), gate.bars.values()
+    if "amount" in figure:
+        close, exact = amount_text(gate.metric, value) == amount_text(gate.metric, bar), f"{value:,.9g}"
+    else:
+        close, exact = abs(float(points(value)) - bar * 100) < 0.51, exact_percent(round(value, 6))
+    return f"before rounding, at {exact}, " if close and value != bar else ""
+
+
 def _decide(gate: Gate, figure: Figure, cases: int) -> Outcome:
     result = _clears(gate, figure(1))
     if result != "inconclusive":
-        reason, value, (bar,) = PLAIN_REASONS[result], abs(figure(1)["value"]), gate.bars.values()
         if gate.confident:
             reason = f"its whole interval {'meets' if result == 'pass' else 'misses'} the bar"
-        elif value != bar and abs(float(points(value)) - bar * 100) < 0.51:
-            reason = f"before rounding, at {exact_percent(round(value, 6))}, {reason}"
+        else:
+            reason = _before_rounding(gate, figure(1)) + PLAIN_REASONS[result]
         return Outcome(result, reason)
     needed = cases_needed(cases, lambda scale: _clears(gate, figure(scale)) != "inconclusive")
     more = None if needed is None else needed - cases
@@ -80,8 +100,9 @@ def _decide(gate: Gate, figure: Figure, cases: int) -> Outcome:
 def gates(
     trials: pd.DataFrame,
     cases: list[Case],
-    rules: Mapping[str, Gate],
+    config: Config,
     *,
+    hidden: Collection[str],
     partial: str | None,
     baselines: Mapping[str, tuple[Baseline, Baseline]],
     judges: Mapping[str, JudgeUsed],
@@ -89,29 +110,33 @@ def gates(
     """A row for each candidate and gate. `baselines` has, for a candidate, the baseline and its own results."""
     rows = []
     for candidate, own in by_candidate(trials).items():
-        keeper = _Gatekeeper(own, cases, partial, baselines.get(candidate), judges)
-        for name, gate in rules.items():
+        keeper = _Gatekeeper(own, cases, config, hidden, partial, baselines.get(candidate), judges)
+        for name, gate in config.gates.items():
             outcome = keeper.apply(name, gate)
             rows.append(
                 {
                     "candidate": candidate,
                     "gate": name,
                     "result": outcome.result,
-                    "rule": describe(gate),
+                    "rule": describe(gate, config),
                     **(outcome.figure or {}),
                     "reason": outcome.reason,
                     "more_cases": outcome.more_cases,
+                    "blocking_values": outcome.blocking_values,
                     "blocking": [cases[i].id for i in outcome.blocking.tolist()],
                 }
             )
     whole_numbers = dict.fromkeys(("of", "cases", "more_cases"), "Int64")
-    return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(RATE_KEYS, float) | whole_numbers)
+    kinds: dict[str, Any] = dict.fromkeys(RATE_KEYS, float) | whole_numbers | {"amount": "str"}
+    return pd.DataFrame(rows, columns=_COLUMNS).astype(kinds)
 
 
 @dataclass
 class _Gatekeeper:
     trials: pd.DataFrame  # one candidate's
     cases: list[Case]
+    config: Config
+    hidden: Collection[str]
     partial: str | None  # why the run cannot decide anything
     baselines: tuple[Baseline, Baseline] | None
     judges: Mapping[str, JudgeUsed]
@@ -120,20 +145,77 @@ class _Gatekeeper:
         self.k = len(self.trials) // len(self.cases)
         self.passes = per_case(self.trials, self.trials["passed"])
         self.errors = per_case(self.trials, ~self.trials["completed"])
+        readable = self.trials["abstained"].notna() if self.config.abstain_field else self.trials["readable"]
+        self.unreadable = per_case(self.trials, self.trials["completed"] & ~readable)
 
     def apply(self, name: str, gate: Gate) -> Outcome:
         cases = np.flatnonzero(selected(self.cases, gate.where))
+        if self.config.is_amount(gate.metric):
+            decide = functools.partial(self._amount, gate)
+        else:
+            counted = tally(self.trials, "passed" if PASS_J.fullmatch(gate.metric) else gate.metric)
+            decide = functools.partial(self._rate, name, gate, counted)
+        return self._each(gate, cases, decide) if gate.each and not self.partial else decide(cases)
+
+    def _each(self, gate: Gate, cases: Numbers, decide: Callable[[Numbers], Outcome]) -> Outcome:
+        """The worst value's outcome, with all the values and cases that block the gate."""
+        parts = slices(self.cases[i].value(gate.each or "") for i in cases.tolist())
+        found = {value: decide(cases[part]) for value, part in parts.items() if value}
+        found = {value: outcome for value, outcome in found.items() if outcome.reason != _NO_CASE}
+        if not found:
+            return Outcome("inconclusive", f"{_NO_CASE} with a value of {gate.each}")
+
+        def badness(value: str) -> tuple[int, float]:
+            figure = (found[value].figure or {}).get("value") or 0
+            return _WORST_FIRST.index(found[value].result), -figure if _wants_few(gate) else figure
+
+        order = sorted(found, key=badness)
+        first, blocking = found[order[0]], [value for value in order if found[value].result != "pass"]
+        if not blocking:
+            return replace(first, reason=f"it meets the bar for {plural(len(found), 'value')}; the figure is the worst")
+        # A value that only held-out cases have could name one.
+        shown = [v for v in blocking if any(self.cases[i].id not in self.hidden for i in cases[parts[v]].tolist())]
+        reason = f"it does not pass for {named(shown, len(blocking) - len(shown))}"
+        if first.reason != PLAIN_REASONS["fail"]:
+            reason += f"; at worst, {first.reason}"
+        every = np.unique(np.concatenate([found[value].blocking for value in blocking]))
+        return replace(first, reason=reason, blocking=every, blocking_values=shown)
+
+    def _amount(self, gate: Gate, cases: Numbers) -> Outcome:
+        if not len(cases):
+            return Outcome("inconclusive", self.partial or _NO_CASE)
+        trials, (bar,) = self.trials.iloc[np.add.outer(cases * self.k, range(self.k)).ravel()], gate.bars.values()
+        unit = {"amount": gate.metric}
+        if gate.metric == "cost_per_ticket":
+            costs, prices = case_costs(trials, self.config), possible_prices(self.config)
+            outcome = _decide(gate, lambda scale: mean_cost(costs, prices, scale) | unit, len(cases))
+            outcome.figure = mean_cost(costs, prices) | unit
+        elif reason := unknown_usage(trials, gate.metric):
+            return Outcome("inconclusive", self.partial or reason)
+        else:
+            value, at_worst, costs = measured_usage(trials, gate.metric)
+            outcome = _decide(gate, lambda _: {"value": value} | unit, len(cases))
+            if outcome.result == "pass" and _clears(gate, {"value": at_worst}) != "pass":
+                outcome = _hanging_on(self.errors[cases], "errored trial")
+            outcome.figure = {"value": value} | unit
+        if self.partial:
+            return Outcome("inconclusive", self.partial, outcome.figure)
+        if outcome.result != "pass":
+            outcome.blocking = cases[((costs >= bar) & (costs > 0)).reshape(-1, self.k).any(1)]
+        return outcome
+
+    def _rate(self, name: str, gate: Gate, tallies: pd.DataFrame, cases: Numbers) -> Outcome:
         match = PASS_J.fullmatch(gate.metric)
         sign, j = (match[1], int(match[2])) if match else ("@", 1)
         if j > self.k:
             return Outcome("inconclusive", f"it needs {j} trials a case, and the run has {self.k}")
-        counted = tally(self.trials, "passed" if match else gate.metric).iloc[cases]
+        counted = tallies.iloc[cases]
         count, of, unknown, requested = counted.to_numpy().T
         figure = pass_j(count, self.k, sign, j) if match else rate(count, of)
         if self.partial:
             return Outcome("inconclusive", self.partial, figure)
         if not requested.any():
-            return Outcome("inconclusive", "it selects no case", figure)
+            return Outcome("inconclusive", _NO_CASE, figure)
         if gate.max_drop is not None:
             return self._drop(name, gate, cases, sign, j)
         if gate.metric in self.judges and (reason := distrust(self.judges[gate.metric])):
@@ -141,6 +223,8 @@ class _Gatekeeper:
         if match:
             outcome = self._per_case(gate, cases, sign, j)
             count, requested = pass_j_by_case(count, self.k, sign, j), 1
+        elif gate.metric in ANSWER_RATES and gate.metric in self.config.decision_metrics:
+            outcome, requested = self._answers(gate, cases, count, of), of
         else:
             outcome = self._tallied(gate, cases, counted)
         outcome.figure = outcome.figure or figure
@@ -156,6 +240,26 @@ class _Gatekeeper:
         outcome = decide(passes)
         if _wants_few(gate) and errors.any() and decide(passes + errors).result != outcome.result:
             return _hanging_on(errors, "errored trial")
+        return outcome
+
+    def _answers(self, gate: Gate, cases: Numbers, count: Numbers, of: Numbers) -> Outcome:
+        """Precision or coverage. A pass stands only if the errors and unreadable outputs did not bring it about."""
+
+        def decide(count: Numbers, of: Numbers) -> Outcome:
+            return _decide(gate, lambda scale: rate(count, of, scale), int((of > 0).sum()))
+
+        if not of.any():
+            return Outcome("inconclusive", "there is no answer to measure")
+        outcome, unknown = decide(count, of), self.errors[cases]
+        if gate.metric == "precision":
+            at_worst = decide(count + unknown * _wants_few(gate), of + unknown)
+        elif _wants_few(gate):
+            at_worst = decide(count + unknown, of)
+        else:
+            unknown = self.unreadable[cases]
+            at_worst = decide(count - unknown, of)
+        if outcome.result == "pass" and at_worst.result != "pass":
+            return _hanging_on(unknown, "errored or unreadable trial")
         return outcome
 
     def _tallied(self, gate: Gate, cases: Numbers, counted: pd.DataFrame) -> Outcome:

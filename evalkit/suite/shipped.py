@@ -8,7 +8,7 @@ NOTEBOOKS, CASES = ROOT / "notebooks", ROOT / "cases"
 
 
 def example(name: str) -> Path:
-    """The folder of a shipped suite: tickets, triage or reason-judge."""
+    """The folder of a shipped suite: tickets, triage, routing or reason-judge."""
     return CASES / name
 
 

@@ -206,8 +206,10 @@ def _gate_problems(gate: Gate, config: Config) -> Iterator[str]:
             yield f"{kind} is {bar:g}, and no rate is above 1. Write 90% as 0.9."
     if gate.metric == "cost_per_ticket" and config.is_amount(gate.metric) and not config.costs:
         yield "cost_per_ticket needs prices. Add [costs], with `wrong` and `handoff`."
-    if gate.metric == "cost_usd_per_1000" and config.is_amount(gate.metric) and gate.confident:
-        yield "fees have no interval. Remove `confident`."
+    if config.is_amount(gate.metric) and gate.metric != "cost_per_ticket" and gate.confident:
+        yield f"{gate.metric} has no interval. Remove `confident`."
+    if config.is_amount(gate.metric) and gate.bars.keys() & {"at_least", "above"}:
+        yield f"less {gate.metric} is better. Use at_most or below."
     if len(gate.bars) != 1:
         yield f"give exactly one of {', '.join(BARS)}."
     if gate.max_drop is not None and not per_case and gate.metric != "passed":

@@ -38,12 +38,12 @@ def metric_entries(metrics: pd.DataFrame) -> dict[str, dict[str, dict[str, Metri
 
 
 def gate_entry(row: Summary) -> Summary:
-    """A figure is a rate, a paired difference on so many `cases`, or an estimate with no count."""
-    figure = {key: row[key] for key in ("cases", *RATE_KEYS) if row[key] is not None}
+    """A figure is a rate, a paired difference on so many `cases`, an `amount`, or an estimate with no count."""
+    figure = {key: row[key] for key in ("cases", "amount", *RATE_KEYS) if row[key] is not None}
     return {
         **{key: row[key] for key in ("result", "reason", "rule")},
         "figure": rate_entry(row) if "of" in figure else figure or None,
-        **{key: row[key] for key in ("blocking", "blocking_held_out", "more_cases")},
+        **{key: row[key] for key in ("blocking", "blocking_held_out", "blocking_values", "more_cases")},
     }
 
 

@@ -1,6 +1,7 @@
 """The findings in plain words, the same in the terminal, summary.md and the report."""
 
 from evalkit.formatting import between, estimate, exact_points, listing, named, plural, points, rate, signed
+from evalkit.scoring.amounts import amount_text
 from evalkit.summary.entries import Summary
 
 
@@ -8,9 +9,24 @@ def figure(gate: Summary) -> str:
     found = gate["figure"]
     if found is None:
         return "–"
+    if "amount" in found:
+        return amount(found, found["amount"])
     if "cases" in found:
         return f"{_points(signed(found['value']))} {between(found)} on {plural(found['cases'], 'case')}"
     return rate(found) if "of" in found else f"corrected {estimate(found)}"
+
+
+def amount(found: Summary, metric: str = "cost_per_ticket") -> str:
+    """0.44 (0.39 to 0.51)"""
+    value, *ends = (amount_text(metric, found[key]) for key in ("value", "low", "high") if key in found)
+    return f"{value} ({' to '.join(ends)})" if ends else value
+
+
+def cost_change(costs: Summary) -> str:
+    before, after = (amount_text("cost_per_ticket", costs[side]["value"]) for side in "ab")
+    chance = ", which could be chance" if costs["difference"] and costs["low"] <= 0 <= costs["high"] else ""
+    change = amount(costs | {"value": costs["difference"]})
+    return f"A ticket costs {after} against {before}: a difference of {change}{chance}."
 
 
 def _points(number: str) -> str:
