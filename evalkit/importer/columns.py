@@ -118,6 +118,7 @@ class Options:
     names: Sequence[str]
     markup: Sequence[str] = ()
     rows: str | None = None
+    all_people: bool = False  # as if `names` listed every column of people
 
     @property
     def named(self) -> list[str]:
@@ -138,6 +139,8 @@ class Choice:
         inside = tuple(f"{column}." for column in self.keep)
         kept_people = [c for c in self._values() if _is_person(c) and (c in self.keep or c.startswith(inside))]
         self.names = list(dict.fromkeys([*map(self._named, options.names), *kept_people]))
+        if options.all_people:
+            self.names += self.other_people
         self.markup = dict(map(self._markup, options.markup))  # by column, or under "" for all
         self.expected = self._fields("--expected", options.expected, [])
         self.predicted = self._fields("--predicted", options.predicted, list(self.expected))
