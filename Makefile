@@ -1,30 +1,36 @@
 # Needs only Python 3.11 or newer. In an environment that has evalkit already, use BIN=its bin folder.
 PYTHON ?= python3
 BIN ?= .venv/bin
-READY = $(if $(filter .venv/bin,$(BIN)),.venv/.installed)
+# Each job installs only what it needs.
+needs = $(if $(filter .venv/bin,$(BIN)),.venv/.$(1))
+INSTALL = .venv/bin/python -m pip install --quiet --editable
 
 .PHONY: report test tour lint environment
 
-report: $(READY)
+report: $(call needs,installed)
 	$(BIN)/evalkit run cases/tickets
 
 # nbval needs a notebook's cells to stay in one worker.
-test: $(READY)
+test: $(call needs,test)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # In a container the user may be root.
-tour: $(READY)
+tour: $(call needs,installed)
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/tour.ipynb
 
-lint: $(READY)
+lint: $(call needs,lint)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-environment: $(READY)
+environment: $(call needs,test) $(call needs,lint)
 
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "evalkit needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --editable '.[test,lint]'
+	$(INSTALL) .
+	touch $@
+
+.venv/.test .venv/.lint: .venv/.%: .venv/.installed
+	$(INSTALL) '.[$*]'
 	touch $@

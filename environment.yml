@@ -29,6 +29,7 @@ dependencies:
   - pydantic
   - python-stdnum
   - scikit-learn
+  - scipy
   - tomlkit
   - tqdm
   - typer
@@ -38,7 +39,6 @@ dependencies:
   - nbval
   - pytest
   - pytest-xdist
-  - scipy
   - statsmodels
   - pip
   # This package, with what conda-forge lacks. pyproject.toml holds the version bounds.
