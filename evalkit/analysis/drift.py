@@ -22,9 +22,10 @@ from evalkit.analysis.slices import (
 from evalkit.errors import EvalkitError, quoted
 from evalkit.scoring.intervals import Numbers, wilson
 from evalkit.suite.folder import PathArg, Suite, load_suite
-from evalkit.suite.values import as_text, is_blank
+from evalkit.suite.values import as_text, is_blank, words
 
 _LEAST_CHANGE = 0.2  # of the earlier share; in large logs everything differs a little
+_CONSIDERED = 200  # of a slice's tickets, as its examples
 _COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("kind", "slice"), "str"),
     **dict.fromkeys(("before", "after", "q_value"), float),
@@ -130,9 +131,20 @@ def _examples(listed: pd.DataFrame, searched: pd.DataFrame, texts: list[str], la
         lean[members] += signs[members].sum() / np.sqrt(len(members))
         slices[members] += 1
     typical = lean / slices * signs
-    examples = []
+    examples, left = [], np.ones(len(texts), bool)
     for members, grew in zip(listed["members"], listed["after"] > listed["before"], strict=True):
         side = members[later[members] == grew]
-        ranked = dict.fromkeys(texts[at] for at in side[np.argsort(-typical[side], kind="stable")])
-        examples.append(list(ranked)[:EXAMPLES])
+        ranked = side[np.lexsort((-typical[side], ~left[side]))]  # those of a stronger slice come last
+        examples.append(_unlike([texts[at] for at in ranked[:_CONSIDERED]]))
+        left[members] = False
     return examples
+
+
+def _unlike(texts: list[str]) -> list[str]:
+    """The first few that do not share most of their words."""
+    chosen: dict[str, set[str]] = {}
+    for text in texts:
+        own = set(words(text))
+        if len(chosen) < EXAMPLES and all(len(own & other) <= len(own | other) / 2 for other in chosen.values()):
+            chosen[text] = own
+    return list(chosen)

@@ -17,7 +17,7 @@ from evalkit.suite.values import fold
 _STRATA, _LABELS_A_STRATUM, _FEWEST = 10, 10, 2
 _NEYMAN = 0.7  # the rest of the labels ignore the confidence, in case it says nothing
 _ADDED = ("stratum", "stratum_size")
-_FIGURES = ("metric", *RATE_KEYS, "worth")
+_FIGURES: dict[str, Any] = {"metric": "str", **dict.fromkeys((*RATE_KEYS, "worth"), float), "of": int}
 
 
 def sample(log: pd.DataFrame, n: int, *, confidence: str | None = None, seed: int = 0) -> pd.DataFrame:
@@ -110,7 +110,8 @@ def estimate(
             counted = members[applies[members]]
             counts, ofs = (np.bincount(strata[m], minlength=len(shares)) for m in (counted[holds[counted]], counted))
             rows.append([*values, metric, *_weighted_rate(counts, ofs, labels, shares)])
-    return pd.DataFrame(rows, columns=[*(f"meta_{key}" if key in _FIGURES else key for key in keys), *_FIGURES])
+    names = [f"meta_{key}" if key in _FIGURES else key for key in keys]
+    return pd.DataFrame(rows, columns=[*names, *_FIGURES]).astype(_FIGURES)
 
 
 def marks(labelled: pd.DataFrame, predicted: str, expected: str) -> tuple[Numbers, Numbers]:
