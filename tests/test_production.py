@@ -9,9 +9,7 @@ import small_suites
 from scipy.stats import binomtest, fisher_exact
 
 import evalkit
-from evalkit import EvalkitError
-from evalkit.analysis.drift import drift
-from evalkit.analysis.sampling import estimate, sample
+from evalkit import EvalkitError, drift, estimate, sample
 
 COLUMNS = {"predicted": "answer", "expected": "label"}
 FIGURES = ["value", "low", "high", "worth"]
@@ -201,7 +199,7 @@ def test_labels_match_whatever_their_type(answer, label, right):
 
 def test_a_new_topic_is_one_row_with_its_shares_and_examples():
     after = make_log(2000, seed=1)
-    after.loc[:39, "text"] = [f"passkey refused w{i} w1 w2 w3 w4" for i in range(40)]
+    after.loc[:39, "text"] = "passkey refused " + after["text"].str.split(n=4).str[-1]
     (found,) = drift(LOG, after, input="text", columns=["answer", "sure", "channel"]).itertuples()
     assert (found.slice, found.same_cases) == ('word "passkey"', ['word "refused"'])
     assert (found.before, found.after, found.before_count, found.after_count) == (0, 0.02, 0, 40)
@@ -269,3 +267,9 @@ def test_a_suite_is_compared_without_its_held_out_cases(tmp_path):
         assert found["slice"].str.startswith("Channel=").tolist() == [True] and "secret" not in found.to_csv()
     with pytest.raises(EvalkitError, match='have no "sure"'):
         drift(suite, LOG, input="text", columns=["sure"])
+
+
+def test_examples_are_not_one_ticket_over_and_over():
+    new = [f"Alert {i}: the sync job has stopped" for i in range(30)] + ["my phone will not sync"]
+    found = drift(LOG[:300], pd.concat([LOG[300:600], pd.DataFrame({"text": new})]), input="text")
+    assert [text[:5] for text in found["examples"][0]] == ["Alert", "my ph"]

@@ -18,8 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evalkit.analysis.drift import drift
-from evalkit.analysis.sampling import estimate, sample
+from evalkit import drift, estimate, sample
 from evalkit.scoring.intervals import wilson
 
 FOLDER = Path(os.environ["EVALKIT_PUBLIC_DATA"]) / "banking77"
