@@ -47,8 +47,14 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_run_cases(folder: Path, manifest: Manifest) -> list[Case]:
-    path = folder / "cases.jsonl"
-    if len(cases := list(read_lines(path, Case))) != manifest.run_cases:
+    path, cases = folder / "cases.jsonl", []
+    shared: dict[str, Case] = {}
+    for case in read_lines(path, Case):
+        # Cases with the same references and group share them, which matters with a million of them.
+        first = shared.setdefault(repr((case.expected, case.group)), case)
+        case.expected, case.group = first.expected, first.group
+        cases.append(case)
+    if len(cases) != manifest.run_cases:
         raise EvalkitError(
             f"{path} has {len(cases):,} of the run's {manifest.run_cases:,} cases. Copy the whole folder again."
         )
