@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from evalkit.analysis.audit import audit
+from evalkit import audit
 from evalkit.analysis.duplicates import likely_pairs
 
 OUTPUT = '[output.category]\nlabels = ["billing", "bug"]\n'
@@ -157,6 +157,45 @@ def test_gates(found, gate, finding, part):
     rows = found(toml=f'abstain = "none"\n[gates.g]\n{gate}')
     assert set(rows) - {"commonest_answer", "unused_label"} == ({finding} if finding else set())
     assert not finding or part in rows[finding].message
+
+
+@pytest.mark.parametrize(
+    ("gate", "finding"),
+    [
+        ('metric = "p95_seconds"\nat_most = 2\nconfident = true', None),
+        ('metric = "passed"\neach = "expected.category"\nat_least = 0.9\nconfident = true', "unreachable_gate"),
+        ('metric = "passed"\neach = "plan"\nat_least = 0.9', "empty_selection"),
+        ('metric = "passed"\neach = "expected.category"\nat_least = 0.5', None),
+    ],
+)
+def test_a_gate_on_an_amount_or_on_each_slice(found, gate, finding):
+    rows = found(toml=f"[gates.g]\n{gate}")
+    assert rows.pop("commonest_answer").level == "note"
+    assert list(rows) == ([finding] if finding else [])
+
+
+def test_a_case_among_a_templates_examples(found, tmp_path):
+    (tmp_path / "e.csv").write_text(f"text,category\n{LONG} please,bug")
+    (tmp_path / "p.md").write_text("{{ examples }}")
+    toml = '[candidates.m]\napi = "openai"\nmodel = "m"\nprompt = "p.md"\ntemplate = true\nexamples = "e.csv"'
+    assert found(case("a", LONG), toml=toml)["case_in_prompt"].ids == ["a"]
+
+
+def test_personal_data_is_found_in_every_kept_column(found):
+    cases = [
+        case("a", "One", phone=5550100),
+        case("b", "Two", requester={"mobile": "5550100"}),
+        case("c", "Three", group="ann@shop.io"),
+        case("d", {"text": "Four", "cc": ["ann@shop.io"]}),
+        case("e", {"text": "Five", "size": 4155552671}, upload={"bytes": 4155552671}),
+    ]
+    assert found(*cases)["personal_data"].ids == ["a", "b", "c", "d"]
+
+
+def test_a_recording_that_a_run_would_refuse_is_a_problem(found):
+    toml = '[candidates.m]\nrecorded = "cases.jsonl"\ncolumns = { category = "expected" }'
+    row = found(toml=toml)["recording"]
+    assert row.level == "problem" and "holds the references" in row.message
 
 
 def test_a_never_rule_that_selects_nothing(found):

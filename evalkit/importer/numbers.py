@@ -10,7 +10,10 @@ Found = tuple[int, int, str]  # start, end and placeholder
 LETTER = "0-9A-Za-zÀ-ɏ\u0300-\u036f_"
 # These two open with a digit, which makes them quick to search for. All others see only what these found.
 _RUN = re.compile(r"\d(?:[ ()./-]{0,4}+\d){6,}+")
-_IBAN_CHECK_DIGITS = re.compile(rf"\d(?:(?<=(?<![{LETTER}])[A-Za-z]{{2}}\d)|(?<=(?<![{LETTER}])[A-Za-z]{{2}} \d))\d")
+_IBAN_CHECK_DIGITS = re.compile(
+    rf"\d(?:(?<=(?<![{LETTER}])[A-Za-z]{{2}}\d)|(?<=(?<![{LETTER}])[A-Za-z]{{2}} \d))\d"
+    r"(?=(?:[ -]?[A-Za-z0-9]){11})(?=.{0,24}\d{3})"
+)
 _CONTEXT = 100  # characters on either side of a run
 
 _IBAN_CHARACTER = re.compile("[ -]?[A-Za-z0-9]")
@@ -62,8 +65,8 @@ _SETTING = re.compile(r"""(?:= ?|["']: ?|_[A-Za-z]+: ?|[\w\]][(\[])-?$""")  # si
 _PERSON_SETTING = re.compile(r"(?i)(?:(?:phone|mobile|contact|number|sms|acc|pay)\w*|\bto|\bfrom)\W{0,4}$")
 _DECIMALS = re.compile(r"\d[.,]\d{3} (?:\d{3} )*$")  # 1.602 176 6208
 _UNIT = re.compile(
-    r"(?i) ?(?:%(?![\da-f]{2})|e[-+]?\d|(?:[kmgt]i?b|b(?:yte|it)s?|(?-i:[mnµ]s)|(?:milli|micro|nano)?seconds|[kmg]?hz|px"
-    r"|rows|records|items|tokens|ticks|cycles|blocks|times)\b)"
+    r"(?i) ?(?:%(?![\da-f]{2})|e[-+]?\d|(?:[kmgt]i?b|b(?:yte|it)s?|(?-i:[mnµ]s)|(?:milli|micro|nano)?seconds"
+    r"|[kmg]?hz|px|rows|records|items|tokens|ticks|cycles|blocks|times)\b)"
 )
 # Where a number without its country code is looked up: those that dial a 0 first, and those that need not.
 _WITH_ZERO, _WITHOUT_ZERO = ("DE", "GB", "FR", "IT", "NL", "AU", "JP", "IN"), ("US", "IN", "ES", "IT", "BR")
@@ -107,8 +110,8 @@ def ibans(text: str) -> Iterator[Found]:
 
 def phones_and_cards(text: str) -> Iterator[Found]:
     for run in _RUN.finditer(text):
-        if _ONLY_A_DATE.fullmatch(run[0]):
-            continue  # every line of a log has one
+        if _is_plainly_neither(run):
+            continue
         offset = max(run.start() - _CONTEXT, 0)
         near, start, stop = text[offset : run.end() + _CONTEXT], run.start() - offset, run.end() - offset
         free = near
@@ -122,6 +125,16 @@ def phones_and_cards(text: str) -> Iterator[Found]:
                     taken.append((begin, end))
                     yield offset + begin, offset + end, placeholder
             free = _blanked(free, taken)
+
+
+def _is_plainly_neither(run: re.Match[str]) -> bool:
+    """A log has a date or a short number in every line, so those are passed over at little cost."""
+    if _ONLY_A_DATE.fullmatch(run[0]):
+        return True
+    if sum(map(str.isdigit, run[0])) >= 9:
+        return False
+    before = run.string[max(run.start() - 40, 0) : run.start()]
+    return "+" not in before[-3:] and not _PHONE_CUE.search(before)
 
 
 def _blanked(text: str, spans: list[tuple[int, int]]) -> str:

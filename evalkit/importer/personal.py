@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 from evalkit.importer.numbers import LETTER, Found, ibans, phones_and_cards
 
@@ -88,7 +89,7 @@ def _replace(text: str, spans: Iterable[Found]) -> str:
     return "".join(pieces) + text[done:]
 
 
-_WORD = re.compile(r"\[[A-Z]+\]|[^\W\d_]+(?:[\u0300-\u036f]+[^\W\d_]*)*")
+_WORD = re.compile(r"([^\W\d_]++(?:[\u0300-\u036f]+[^\W\d_]*)*+|\[[A-Z]+\])")
 _BETWEEN_NAMES = re.compile(r"[.,]? |[-'’._]")
 # In a name, these are no part of the person.
 _ROLES = """admin agent and billing customer desk dr guest help helpdesk it miss mr mrs ms none not of reply sales
@@ -145,20 +146,20 @@ class People:
         for name in sorted(mine, key=len, reverse=True):
             if name[0] >= "\u2e80":  # scripts without spaces
                 text = text.replace(unicodedata.normalize("NFC", name), NAME)
-        present = {word for word in _vocabulary([text]) if (key := _plain(word)) in mine or key in self.words}
-        words = [word for word in _WORD.finditer(text) if word[0] in present] if present else []
-        keys = [_plain(word[0]) for word in words]
+        pieces = _WORD.split(text)  # every second one is a word
+        keys = list(map(str.lower if text.isascii() else _plain, pieces))
+        starts = [0, *accumulate(map(len, pieces))]
         named = set()
-        for i, (word, key) in enumerate(zip(words, keys, strict=True)):
-            ordinary = word[0].islower() and (key in _NEED_CAPITAL or len(key) < 3)
-            if (key in mine or key in self.parts) and not ordinary and not _NOT_A_PERSON.match(text, word.start()):
+        for i in [i for i, key in enumerate(keys) if key in mine or key in self.words]:
+            ordinary = pieces[i].islower() and (keys[i] in _NEED_CAPITAL or len(keys[i]) < 3)
+            if (keys[i] in mine or keys[i] in self.parts) and not ordinary and not _NOT_A_PERSON.match(text, starts[i]):
                 named.add(i)
-            for stop in range(i + 2, min(i + 5, len(words) + 1)):
-                if not _BETWEEN_NAMES.fullmatch(text, words[stop - 2].end(), words[stop - 1].start()):
+            for last in range(i + 2, min(i + 8, len(pieces)), 2):
+                if keys[last] not in self.words or not _BETWEEN_NAMES.fullmatch(pieces[last - 1]):
                     break
-                if frozenset(keys[i:stop]) in self.whole:
-                    named.update(range(i, stop))
-        text = _replace(text, ((*words[i].span(), NAME) for i in sorted(named)))
+                if frozenset(keys[i : last + 1 : 2]) in self.whole:
+                    named.update(range(i, last + 1, 2))
+        text = _replace(text, ((starts[i], starts[i + 1], NAME) for i in sorted(named)))
         return re.sub(r"\[NAME\](?:(?:\.? |[-'’])\[NAME\])+", NAME, text)
 
 
