@@ -109,6 +109,24 @@ def test_retry_errors_does_not_merge_two_closures_of_one_factory(suite):
     assert mine(run(suite, candidates={"mine": factory("a")}, out=out, retry_errors=True))["attempts"] == 3
 
 
+def test_a_function_that_fills_its_own_cache_stays_itself(suite):
+    function = notebook("seen = {}\nf = lambda t: seen.setdefault(t, 'a') if t == 'ticket 1' else 1 / 0", None)
+    first = run(suite, candidates={"mine": function})
+    again = run(suite, candidates={"mine": function}, out=first.folder, retry_errors=True)
+    assert (mine(again)["attempts"], mine(again)["implementation_sha256"]) == (3, mine(first)["implementation_sha256"])
+
+
+def test_nothing_relies_on_an_identity_that_cannot_be_established(suite, capsys):
+    candidates = {"mine": notebook("import threading\nlock = threading.Lock()\nf = lambda t: lock and 'a'", None)}
+    first = run(suite, candidates=candidates, quiet=False)
+    assert "mine can be neither resumed nor reused: it holds a lock" in capsys.readouterr().err
+    assert "lock" in mine(first)["unidentified"]
+    assert mine(run(suite, candidates=candidates, reuse=first))["reused"] == 0
+    for way in ("resume", "retry_errors"):
+        with pytest.raises(evalkit.EvalkitError, match="nothing shows that candidate mine is the same"):
+            run(suite, candidates=candidates, out=first.folder, **{way: True})
+
+
 # Modules that the user has imported
 
 CODE = {

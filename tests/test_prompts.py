@@ -1,9 +1,11 @@
 """What a chat model is sent: templates, examples, conversations, and lists of models and prompts."""
 
 import json
+import math
 
 import pytest
 from chat_server import ChatServer, anthropic, openai
+from real_runs import lines
 from small_suites import mine, numbered, ratio, run, write
 
 import evalkit
@@ -200,3 +202,49 @@ def test_a_part_of_the_input_that_is_not_sent_is_warned_of(given, user, unsent, 
     keys = {"template": True, "user": "user.md"} if user else {}
     said = warnings(ask(suite_with({"user.md": user or ""}, cases_of(given, given), **keys)))
     assert (f"does not reach the model: {unsent} (2 cases)." in said) if unsent else "does not reach" not in said
+
+
+def test_the_name_of_a_list_selects_its_combinations(suite_with):
+    suite = suite_with({"s.md": "S", "l.md": "L"}, model=["m", "m2"], prompt=["s.md", "l.md"])
+    assert list(run(suite, candidates="mine/m").summary()["candidates"]) == ["mine/m/s", "mine/m/l"]
+
+
+def test_a_quote_may_come_from_a_conversation(suite_with, server):
+    server.reply = lambda request: openai('{"label": "a", "quote": "It broke"}')
+    output = {"label": {"labels": ["a"]}, "quote": {"type": "quote"}}
+    assert ask(suite_with({}, cases_of({"messages": THREAD}), {"output": output})).trials["passed"].all()
+
+
+SURE = {"output": {"label": {"labels": ["a", "b"], "abstain": "none"}, "sure": {"type": "confidence"}}}
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        [("a", -0.5), ("\n", -3)],
+        [('{"label', -1), ('": "', -1), ("a", -0.5), ('", "sure": 1}', -1)],
+        [('<think>"label": "b"</think>', -2), ('{"label":', -1), (' "a"', -0.5), ("}", -1)],
+    ],
+)
+def test_the_labels_log_probability_becomes_the_confidence(tokens, suite_with, server):
+    reply = "".join(text for text, _ in tokens)
+    server.reply = lambda request: openai(reply, tokens=tokens)
+    done = ask(suite_with({}, 1, SURE | {"parse": "lenient"}, logprobs=True, structured=True))
+    [trial] = done.trials.itertuples()
+    assert (trial.passed, trial.confidence) == (True, pytest.approx(math.exp(-0.5)))
+    assert lines(done.folder)[0]["reply"] == reply
+    body = server.requests[0].body
+    assert (body["logprobs"], body["response_format"]["json_schema"]["schema"]["required"]) == (True, ["label"])
+
+
+def test_a_threshold_applies_to_all_of_a_labels_tokens(suite_with, server):
+    server.reply = lambda request: openai("no", tokens=[("n", -0.3), ("o", -0.3)])
+    output = SURE["output"] | {"label": {"labels": ["a", "no"], "abstain": "none"}}
+    done = ask(suite_with({}, 1, {"output": output}, logprobs=True, abstain_below=0.6))
+    assert (done.trials["confidence"][0], done.trials["abstained"][0]) == (pytest.approx(math.exp(-0.6)), True)
+
+
+def test_a_server_without_log_probabilities_stops_the_run(suite_with, server):
+    with pytest.raises(EvalkitError, match="gives no log-probabilities"):
+        ask(suite_with({}, 5, SURE, logprobs=True))
+    assert len(server.requests) == 1

@@ -75,7 +75,13 @@ def choose(config: Config, candidates: Candidates) -> dict[str, Candidate | Func
         raise EvalkitError(
             f"{config.name} has no candidate to run. Add one to suite.toml, or name one with `candidates=`."
         )
-    return {name: find(candidate) for name, candidate in named.items()}
+    chosen: dict[str, Candidate | Function] = {}
+    for name, candidate in named.items():
+        # The name of a list of models or prompts stands for all its combinations.
+        is_list = isinstance(candidate, str) and candidate == name and name not in config.candidates
+        family = {each: c for each, c in config.candidates.items() if is_list and each.startswith(f"{name}/")}
+        chosen |= family or {name: find(candidate)}
+    return chosen
 
 
 def named_candidates(candidates: Any) -> dict[str, Any]:
@@ -123,6 +129,10 @@ def judge_suite(suite: Suite, name: str) -> Suite:
     return judges
 
 
+def source_of(ready: Ready) -> Source:
+    return Source(ready.source_sha256, ready.prompt, warning=ready.warning, unidentified=ready.unidentified)
+
+
 def judge_used(judges: Suite, name: str, source: Source | None) -> JudgeUsed:
     config = resolved(judges.config, {name: judges.config.candidates[name]})
     hashes = cases_sha256(judges.cases), calibration_rules_sha256(suite_rules(judges))
@@ -164,21 +174,21 @@ def make_plan(
     config, cases, chosen = suite.config, select(suite, where, limit), choose(suite.config, candidates)
     if (trials := len(cases) * config.trials * len(chosen)) > limits.TRIALS_PER_RUN:
         raise EvalkitError(f"{trials:,} trials are over the limit of {limits.TRIALS_PER_RUN:,} a run. Split the run.")
-    ready = {name: prepare(suite, candidate, scheduler) for name, candidate in chosen.items()}
+    ready = {name: prepare(suite, candidate, scheduler, cases) for name, candidate in chosen.items()}
     judges, used = {}, {}
     for name, entry in config.judges.items():
         judges_suite = judge_suite(suite, name)
         with suite_code(judges_suite.folder):
             judge = prepare(judges_suite, judges_suite.config.candidates[entry.candidate])
         judges[name] = judges_suite, judge
-        used[name] = judge_used(judges_suite, entry.candidate, Source(judge.source_sha256, judge.prompt))
+        used[name] = judge_used(judges_suite, entry.candidate, source_of(judge))
     manifest = Manifest(
         FORMAT,
         suite=resolved(config, {name: candidate.config for name, candidate in ready.items()}),
         folder=str(suite.folder),
         cases_sha256=cases_sha256(cases),
         rules=suite_rules(suite),
-        sources={name: Source(c.source_sha256, c.prompt, warning=c.warning) for name, c in ready.items()},
+        sources={name: source_of(candidate) for name, candidate in ready.items()},
         provenance={},
         run_cases=len(cases),
         suite_cases=len(suite.cases),

@@ -21,6 +21,7 @@ from evalkit.runner.planning import (
     judge_used,
     now,
     resolved,
+    source_of,
     suite_rules,
 )
 from evalkit.scoring.changes import ADDED, OTHER_INPUT, case_changes, rule_changes
@@ -151,7 +152,7 @@ def _judge(run: Results, suite: Suite, name: str, changes: list[Change]) -> Judg
     judge = judge_used(judge_suite(suite, name), suite.config.judges[name].candidate, None)
     was = run.manifest.judges.get(name)
     if was and was.source and was.suite["candidates"].keys() == judge.suite["candidates"].keys():
-        judge.source = Source(was.source.sha256, was.source.prompt)
+        judge.source = msgspec.structs.replace(was.source, since=0)
         judge.suite["candidates"] = was.suite["candidates"]
         if was.calibration != judge.calibration:
             changes.append(Change(f"the calibration of judge {name}"))
@@ -179,7 +180,7 @@ def _replayed(run: Results, suite: Suite) -> tuple[dict[str, Source], list[Trial
     trials: list[Trial] = []
     for name in run.candidates:
         ready = prepare(suite, suite.config.candidates[name])
-        sources[name] = Source(ready.source_sha256, warning=ready.warning)
+        sources[name] = source_of(ready)
         jobs = (Job(case.id, n + 1, case.input) for case in suite.cases for n in range(run.k))
         ready.call(Work(name, jobs, trials.append, lambda: None, suite.config.timeout, 1, ready.config.cost))
     return sources, trials

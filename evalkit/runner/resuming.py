@@ -4,6 +4,7 @@ from evalkit.errors import EvalkitError
 from evalkit.formatting import listing
 from evalkit.results import Results
 from evalkit.runner.planning import Candidates, Plan, choose, now
+from evalkit.runner.reusing import is_same_source
 from evalkit.scoring.changes import case_changes, rule_changes
 from evalkit.scoring.held_out import hidden_ids, worded
 from evalkit.store.files import whole_lines
@@ -38,9 +39,15 @@ def continued(run: Results, plan: Plan) -> Manifest:
         return any(is_completed(t) and name == (t.judge or t.candidate) for t in read_trials(run.folder, old, file))
 
     def carry_over(role: str, name: str, was: Source | None, source: Source, file: str) -> None:
-        if was and was.sha256 == source.sha256:
-            source.since = was.since
+        if was and is_same_source(was, source.sha256):
+            source.sha256, source.since = was.sha256, was.since
         elif has_answered(name, file):
+            if unknown := source.unidentified or (was and was.unidentified):
+                raise EvalkitError(
+                    f"Cannot resume {run.folder}: nothing shows that {role} {name} is the same, since {unknown}. "
+                    "Start a new run. One can be resumed if the function is in a file that this session has not "
+                    "imported, and is named as module:function."
+                )
             part = "prompt" if was and was.prompt != source.prompt else "code, files, recording or model settings"
             changes.append(Change(f"the {part} of {role} {name}"))
         else:
@@ -58,7 +65,8 @@ def continued(run: Results, plan: Plan) -> Manifest:
         said = "; ".join(worded(changes, hidden_ids([*run.cases, *plan.cases])))
         raise EvalkitError(
             f"Cannot resume {run.folder}. Changed since it began: {said}. "
-            "Undo that, or start a new run. `evalkit score` applies new references and rules afterwards."
+            f'Undo that, or start a new run with `reuse="{run.folder}"`, which calls only for what is new or changed. '
+            "`evalkit score` applies new references and rules without a call."
         )
     new.sources = {name: new.sources[name] for name in old.sources}
     new.provenance = old.provenance | {"resumed": [*old.provenance.get("resumed", []), now()]}

@@ -43,4 +43,5 @@ class Trial(msgspec.Struct, omit_defaults=True, gc=False):
     unfinished: bool = False  # the run stopped mid-trial: its attempts count, and it is still to be made
     reply: str | None = None  # as the model wrote it, where `output` has a confidence from log-probabilities
     reused: bool = False  # copied, with its attempts, from another run, which paid for it
+    retried: bool = False  # in the run that was reused, it had ended in an error
     judge: str | None = None  # in verdicts.jsonl, where `candidate` is the one that was graded

@@ -1,0 +1,116 @@
+"""Takes over a named run's completed trials and verdicts, where the same call would be made again."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from evalkit.candidates.chat import output_schema
+from evalkit.candidates.fees import Usage
+from evalkit.candidates.prepare import Ready
+from evalkit.candidates.work import Job
+from evalkit.results import Results
+from evalkit.runner.planning import Plan
+from evalkit.scoring.reading import output_text
+from evalkit.scoring.trials import TrialLog
+from evalkit.store.folder import is_completed, is_made
+from evalkit.store.manifest import Source
+from evalkit.store.trial import Attempt, Trial
+from evalkit.suite.config import Candidate, Config
+
+
+def job_at(log: TrialLog, row: int, judge: str | None = None) -> Job:
+    """What a row's candidate is asked, or else a judge of its output."""
+    case, number = log.cases[row // log.k % len(log.cases)], row % log.k + 1
+    if judge and (graded := log.trials[row]):
+        return Job(case.id, number, {"ticket": case.ticket, "output": output_text(graded.output)})
+    return Job(case.id, number, case.input)
+
+
+def is_same_source(was: Source, sha256: str) -> bool:
+    """A function that has filled a cache or a log while it was called is still that function."""
+    return not was.unidentified and sha256 in (was.sha256, was.sha256_after)
+
+
+class Reusable:
+    """What one candidate or judge said in the earlier run."""
+
+    def __init__(self, ready: Ready, timeout: float) -> None:
+        self.ready, self.timeout = ready, timeout
+        self.by_case: dict[tuple[Any, ...], Trial] = {}
+        self.by_input: dict[tuple[Any, ...], Trial] = {}
+
+    def note(self, log: TrialLog, rows: Iterable[int], judge: str | None = None) -> None:
+        lines = log.verdicts[judge] if judge else log.trials
+        for row in rows:
+            if (trial := lines[row]) and is_made(trial):
+                trial.retried = row in log.retried[judge]
+                key = _key(job_at(log, row, judge))
+                self.by_case[*key, trial.candidate, trial.id] = trial
+                self.by_input.setdefault(key, trial)
+
+    def _earlier(self, candidate: str, job: Job) -> Trial | None:
+        """Cases with one input each keep their own trial."""
+        return self.by_case.get((*_key(job), candidate, job.id)) or self.by_input.get(_key(job))
+
+    def had_error(self, candidate: str, job: Job) -> bool:
+        return bool((earlier := self._earlier(candidate, job)) and earlier.error is not None)
+
+    def copy(self, candidate: str, job: Job) -> Trial | None:
+        if not (earlier := self._earlier(candidate, job)) or not is_completed(earlier):
+            return None
+        if any(attempt.status == "ok" and (attempt.seconds or 0) > self.timeout for attempt in earlier.attempts):
+            return None
+        attempts = tuple(map(self._repriced, earlier.attempts))
+        return msgspec.structs.replace(earlier, candidate=candidate, id=job.id, attempts=attempts, reused=True)
+
+    def _repriced(self, attempt: Attempt) -> Attempt:
+        """A price is no part of the implementation, so it may have been corrected since."""
+        cost = self.ready.config.cost if attempt.cost_usd is None else attempt.cost_usd
+        if self.ready.model and self.ready.config.price:
+            cost = self.ready.model.tariff.fee(Usage(attempt.input_tokens, attempt.output_tokens)).usd
+        return attempt if cost == attempt.cost_usd else msgspec.structs.replace(attempt, cost_usd=cost, estimated=False)
+
+
+def _key(job: Job) -> tuple[bytes, int]:
+    return msgspec.json.encode(job.input), job.trial
+
+
+class Reuse:
+    """By the names in the new run. The earlier run may have had other names for the same implementations."""
+
+    def __init__(self, plan: Plan, run: Results | None) -> None:
+        self.run = run and run.folder.name
+        self.candidates: dict[str, Reusable] = {}
+        self.judges: dict[str, Reusable] = {}
+        if not run:
+            return
+        log, config = TrialLog(run.folder, run.manifest, run.config, run.cases), plan.suite.config
+        for name, ready in plan.candidates.items():
+            sources = run.manifest.sources.items()
+            same = [was for was, source in sources if _asks_alike(source, run.config, was, ready, config)]
+            if same:
+                self.candidates[name] = Reusable(ready, config.timeout)
+                self.candidates[name].note(log, log.rows[name if name in same else same[0]])
+        for name, (suite, ready) in plan.judges.items():
+            judges = run.manifest.judges.items()
+            same = [was for was, j in judges if _asks_alike(j.source, j.config, None, ready, suite.config)]
+            if same:
+                self.judges[name] = Reusable(ready, suite.config.timeout)
+                self.judges[name].note(log, range(len(log.trials)), name if name in same else same[0])
+
+    def of(self, candidate: str, judge: str | None) -> Reusable | None:
+        return self.judges.get(judge) if judge else self.candidates.get(candidate)
+
+
+def _asks_alike(source: Source | None, was: Config, name: str | None, ready: Ready, config: Config) -> bool:
+    """`name` is left out for a judge, the only candidate in its suite. A recording answers by id, and is free."""
+    if ready.config.recorded or not (source and is_same_source(source, ready.source_sha256)):
+        return False
+    return _contract(was, was.candidates[name or next(iter(was.candidates))]) == _contract(config, ready.config)
+
+
+def _contract(config: Config, candidate: Candidate) -> Any:
+    """What a model's request or stored output takes from the suite, and the hash leaves out."""
+    fields = {name: field.model_dump() for name, field in config.output.items()}
+    return output_schema(config, candidate), candidate.logprobs and (fields, config.parse)
