@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,12 +54,27 @@ class Saved:
     after: dict[Path, bytes]
 
 
+@dataclass
+class Loaded:
+    """A suite with the bytes that it was read from, so that a decision need not read it more than once."""
+
+    suite: Suite
+    files: dict[Path, bytes]
+
+    @cached_property
+    def sha256(self) -> str:
+        return cases_sha256(self.suite.cases)
+
+    def is_current(self) -> bool:
+        return all(content(path) == was for path, was in self.files.items())
+
+
 class Editor:
     """Each edit takes the suite that `opened` gives, so that none undoes another."""
 
     def __init__(self, folder: Path, reveal: bool = False) -> None:
         self.folder, self.reveal = folder, reveal
-        self._loaded: tuple[dict[Path, bytes], Suite] | None = None
+        self._loaded: Loaded | None = None
 
     def load(self) -> Suite:
         if not (self.folder / "suite.toml").is_file():
@@ -66,12 +82,12 @@ class Editor:
                 f"This run's suite is not at {self.folder}. If it has moved, name it: run = run.score(FOLDER)."
             )
         finish_write(self.folder)
-        if not self._loaded or any(content(path) != was for path, was in self._loaded[0].items()):
+        if not self._loaded or not self._loaded.is_current():
             toml = self.folder / "suite.toml"
             # Read before they are loaded, so that a change in between is seen next time.
             files = {path: content(path) for path in (toml, resolve(self.folder, read_config(toml).cases))}
-            self._loaded = files, load_suite(self.folder)
-        return self._loaded[1]
+            self._loaded = Loaded(load_suite(self.folder), files)
+        return self._loaded.suite
 
     @contextmanager
     def opened(self) -> Iterator[Suite]:
@@ -204,7 +220,7 @@ class Editor:
         if suite.config.encoding != "utf-8-sig":
             settings["encoding",] = "utf-8-sig"
         files = {path: new_table(path, rows) if plain else row_file(path).extended(rows)}
-        if _read_back(suite, path, files[path]) != suite.cases:
+        if _read_back(suite, path, files[path]).cases != suite.cases:
             raise EvalkitError(f"{path.name} would not hold the same cases. Save {book.name} as CSV yourself.")
         messages = [f"The cases are now in {path.name}.", f"{book.name} is as it was, and is no longer read."]
         return self._set(suite, settings, files, {"action": "convert", "why": "A workbook cannot be edited."}, messages)
@@ -245,12 +261,15 @@ class Editor:
     def _save(
         self, suite: Suite, files: dict[Path, bytes], entries: list[Record], who: str | None, messages: list[str]
     ) -> Saved:
-        path = suite.path(suite.config.cases)
-        before = cases_sha256(suite.cases)
-        after = cases_sha256(_read_back(suite, path, files[path])) if path in files else before
-        log = log_with(self.folder, [entry | {"before": before, "after": after} for entry in entries], who)
+        path, old = suite.path(suite.config.cases), self._loaded
+        assert old and old.suite is suite
+        new = Loaded(_read_back(suite, path, files[path]), old.files | {path: files[path]}) if path in files else old
+        log = log_with(self.folder, [entry | {"before": old.sha256, "after": new.sha256} for entry in entries], who)
+        if not old.is_current():  # a spreadsheet program takes no lock
+            raise EvalkitError(f"{path.name} changed during the edit, so nothing was written. Edit again.")
         saved = Saved(entries[0]["id"], messages, entries, {path: content(path) for path in files}, files)
         write_together(self.folder, files | {self.folder / LOG: log})
+        self._loaded = new
         return saved
 
 
@@ -387,16 +406,17 @@ def _present(value: Ticket, index: dict[str, dict[str, set[str]]]) -> str | None
     return next(iter(index[one_spaced(value)]), None) or next(holding, None)
 
 
-def _read_back(suite: Suite, path: Path, new: bytes) -> list[Case]:
-    """The cases of a file that is not written yet, so that no edit can break the suite."""
+def _read_back(suite: Suite, path: Path, new: bytes) -> Suite:
+    """With the cases of a file that is not written yet, so that no edit can break the suite."""
     config = read_config(suite.folder / "suite.toml")
+    config.name = suite.name
     if is_workbook(suite.path(config.cases)):
         config.encoding = "utf-8-sig"
     with TemporaryDirectory() as folder:
         (copy := Path(folder, path.name)).write_bytes(new)
         cases, _ = read_cases(copy, case_rows(copy, config), config)
     check_never_rules(config)
-    return cases
+    return replace(suite, config=config, cases=cases)
 
 
 def _reason(why: str, names: Sequence[str] = ()) -> str:

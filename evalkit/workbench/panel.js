@@ -134,7 +134,7 @@ function newTicketView(connect) {
 
 function thresholdView(connect) {
   let sweeps = [];
-  const { status, send } = connect(), figures = el("dl.figures"), advice = el("p.advice"), now = el("p.soft");
+  const { status, send } = connect(), figures = el("div.figures"), advice = el("p.advice"), now = el("p.soft");
   const candidate = el("select", { ariaLabel: "Candidate with a confidence", onchange: start });
   const slider = el("input", { type: "range", min: 0, ariaLabel: "Threshold", oninput: move });
   const sweep = () => sweeps[candidate.selectedIndex], threshold = () => sweep().steps[slider.value].threshold;
@@ -146,7 +146,7 @@ function thresholdView(connect) {
   const write = button("primary", "", () => send("threshold", { candidate: candidate.value, threshold: threshold() }));
 
   function move() {
-    fill(figures, sweep().steps[slider.value].figures.map(([title, words]) => el("div", el("dt", title), el("dd", words))));
+    fill(figures, sweep().steps[slider.value].figures.map(([title, words]) => el("div", el("small", title), el("b", words))));
     slider.ariaValueText = threshold();
     write.firstChild.textContent = `Write abstain_below = ${threshold()}`;
   }
@@ -187,7 +187,7 @@ function workbench(root, connect, signal) {
       node.hidden = at !== chosen;
       tabs[at].ariaSelected = String(at === chosen);
     });
-    pages[chosen][2]?.();
+    if (root.isConnected) pages[chosen][2]?.();
   }
 
   function visit() {
@@ -235,16 +235,20 @@ function rowLabeller(root, connect) {
 export default {
   render({ model, el: host }) {
     const root = el("div.evalkit-panel.mathjax_ignore.tex2jax_ignore"), closing = new AbortController();
-    root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take the keys for its own commands
+    // JupyterLab would take the keys for its own commands. It keeps those that save the notebook and leave the panel.
+    window.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
+      const passed = (key === "s" && (ctrlKey || metaKey)) || (key === "Escape" && !target.value);
+      root.toggleAttribute("data-lm-suppress-shortcuts", !passed);
+    }, { capture: true, signal: closing.signal });
     const build = model.get("state").scores ? workbench : rowLabeller;
     const view = build(root, connections(model, (state) => view.draw(state)), closing.signal);
     view.draw(model.get("state"));
     host.append(root);
-    // Run All ends at the last cell, far below.
+    // Run All ends at the last cell, far below. But keys that are meant for another cell must not make a decision.
     const shown = new ResizeObserver(() => {
       if (!root.offsetHeight) return;
       shown.disconnect();
-      view.visit?.();
+      if (!document.activeElement?.matches(":read-write")) view.visit?.();
     });
     shown.observe(root);
     return () => closing.abort();

@@ -146,11 +146,11 @@ function picker(onChange = () => {}) {
 }
 
 function queueView(connect) {
-  let ticket, saving = 0, waiting = [];
+  let ticket, saving = 0, typedAhead = false, waiting = [];
   const pickers = new Map(), { status, send } = connect();
   const count = el("div.count", { ariaLive: "polite" }), list = el("ul.tickets", { tabIndex: -1 });
   const reading = el("div.reading", { tabIndex: -1 }), fields = el("div.fields"), blocked = el("div.blocked");
-  const why = el("input.why", { type: "text", ariaLabel: "Why", placeholder: "Why (optional; may show in reports)" });
+  const why = el("input.why", { type: "text", ariaLabel: "Why", placeholder: "Why (optional)", title: "It may show in reports: name nobody" });
   const critical = el("input", { type: "checkbox", onchange: () => act("mark", { id: ticket.id, critical: critical.checked }) });
   const criticalLabel = el("label.check", critical, "critical");
   const chosen = () => Object.fromEntries(ticket.fields.map(({ name }) => [name, pickers.get(name).chosen]));
@@ -164,8 +164,10 @@ function queueView(connect) {
 
   async function act(action, details) {
     saving += 1;
+    typedAhead = action === "decide"; // what is typed during a save is meant for the next ticket
     const done = await send(action, details);
     saving -= 1;
+    typedAhead &&= saving > 0;
     if (node.contains(document.activeElement) || document.activeElement === document.body) focus();
     while (!saving && waiting.length) waiting.shift()();
     return done;
@@ -194,13 +196,13 @@ function queueView(connect) {
 
   node.onkeydown = (event) => {
     const { key, target } = event, inPicker = target.closest(".picker"), typed = target.type === "text" && target.value;
-    const command = event.ctrlKey || event.metaKey, deciding = ticket && !fields.hidden;
-    if (key === "Enter" && !event.shiftKey && !command && !target.matches("button, summary") && deciding) {
+    const command = event.ctrlKey || event.metaKey, editable = ticket && !fields.hidden;
+    if (key === "Enter" && !event.shiftKey && !command && !target.matches("button, summary") && editable) {
       // During a save, a bare Enter is the same one pressed twice. One after a search is for the next ticket.
       if (!saving && !event.repeat) accept.click();
       else if (typed && inPicker) waiting.push(() => accept.click());
     } else if (typed) return;
-    else if (key === "=" && deciding && ticket.isCase && target !== why) saving || event.repeat || confirm.click();
+    else if (key === "=" && editable && ticket.isCase && target !== why) saving || event.repeat || confirm.click();
     else if (key === "ArrowRight") act("skip");
     else if (key === "ArrowLeft") act("back");
     else if (key === "z" && command) event.repeat || act("undo");
@@ -210,7 +212,7 @@ function queueView(connect) {
   };
 
   const drawTicket = whenChanged((shown) => {
-    if (ticket && shown?.id !== ticket.id && !saving) why.value = "";
+    if (ticket && shown?.id !== ticket.id && !typedAhead) why.value = "";
     ticket = shown;
     if (!ticket) return;
     const references = ticket.fields.filter(({ reference }) => reference).map(({ name, reference, multiple }) =>
@@ -221,7 +223,7 @@ function queueView(connect) {
     reading.scrollTop = 0;
     for (const field of ticket.fields) {
       if (!pickers.has(field.name)) pickers.set(field.name, picker(describe));
-      if (!saving) pickers.get(field.name).search.value = "";
+      if (!typedAhead) pickers.get(field.name).search.value = "";
       pickers.get(field.name).show(field);
     }
     const nodes = ticket.fields.map(({ name }) => pickers.get(name).node);

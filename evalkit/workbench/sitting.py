@@ -113,7 +113,7 @@ class Sitting(Generic[R]):
             replay = not added.intersection(case.id for case in suite.cases) <= {case.id for case in base.cases}
             shutil.rmtree(draft, ignore_errors=True)  # a kill may have left one
             try:
-                rescored = rescore(base, suite, out=draft, replay=replay)
+                rescored = rescore(base, suite.folder, out=draft, replay=replay)
                 with writing(folder):
                     if replace:
                         folder.rename(draft / "replaced")

@@ -40,6 +40,6 @@ def _step(row: dict[Any, Any]) -> State:
         "Threshold": threshold_text(row["threshold"]),
         "Coverage: tickets answered": worded("coverage", "answered", "trials"),
         "Precision: answers that are right": worded("precision", "answered_right", "answered"),
-        "Cost a ticket": "needs [costs] in suite.toml" if pd.isna(row["cost"]) else number(row["cost"]),
+        "Cost a ticket": "unknown: no [costs]" if pd.isna(row["cost"]) else number(row["cost"]),
     }
     return {"threshold": row["threshold"], "figures": [list(pair) for pair in figures.items()]}

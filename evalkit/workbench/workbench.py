@@ -71,7 +71,7 @@ class Workbench(Queue, Generic[R]):
     def audit(self) -> markup.View:
         """What `evalkit.audit` finds in the run's suite as it is now."""
         try:
-            findings = audit(self._sitting.editor.load(), reveal=self._sitting.run.reveal)
+            findings = audit(self._sitting.editor.load().folder, reveal=self._sitting.run.reveal)
         except EvalkitError as error:
             return markup.view(markup.caution(str(error)))
         rows = [

@@ -1,0 +1,70 @@
+"""The time from a key to the next ticket, over fifty decisions in JupyterLab on a copy of Banking77.
+
+Run it as: python tests/benchmarks/review.py FOLDER_OF_PUBLIC_DATA
+"""
+
+import shutil
+import statistics
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from playwright.sync_api import expect, sync_playwright
+
+import evalkit
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from test_explore_browser import notebook
+
+DECISIONS = 50
+# From the key to the first frame that has another ticket.
+STOPWATCH = """() => {
+  const reading = document.querySelector(".evalkit-panel .queue .reading");
+  let pressed;
+  window.waits = [];
+  document.addEventListener("keydown", () => pressed = performance.now(), true);
+  new MutationObserver(() => requestAnimationFrame(() => waits.push(performance.now() - pressed)))
+    .observe(reading, { childList: true });
+}"""
+
+
+def in_the_kernel(run):
+    """CPU seconds, which other work on the machine hardly moves."""
+    panel, seconds = run.explore()._panel, []
+    panel.act("filter", show="Disputed references")
+    for n in range(DECISIONS):
+        ticket, start = panel.state["queue"]["ticket"], time.process_time()
+        labels = {field["name"]: field["chosen" if n % 2 else "reference"] for field in ticket["fields"]}
+        panel.act("decide", id=ticket["id"], labels=labels)
+        seconds.append(time.process_time() - start)
+    return seconds
+
+
+def in_the_browser(folder):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        with notebook(browser, folder) as page:
+            page.get_by_label("Show").select_option("Disputed references")
+            page.get_by_text("suggested", exact=True).wait_for()
+            page.wait_for_timeout(1000)
+            page.evaluate(STOPWATCH)
+            shown = page.locator(".evalkit-panel h3 .id")
+            for n in range(DECISIONS):
+                id = shown.inner_text()
+                page.keyboard.press("Enter" if n % 2 else "=")
+                expect(shown).not_to_have_text(id)
+                page.wait_for_timeout(200)
+            return [milliseconds / 1000 for milliseconds in page.evaluate("waits")]
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as name:
+        suite = Path(name, "suite")
+        shutil.copytree(Path(sys.argv[1], "banking77"), suite, copy_function=shutil.copyfile)
+        suite.chmod(0o755)
+        run = evalkit.run(suite, out=Path(name, "outputs", "run"), quiet=True)
+        for where, seconds in {"browser": in_the_browser(Path(name)), "kernel, CPU": in_the_kernel(run)}.items():
+            print(
+                f"{where}: {len(seconds)} decisions, median {statistics.median(seconds):.3f} s, slowest {max(seconds):.3f} s"
+            )
