@@ -29,6 +29,7 @@ _ELEMENTS = frozenset(
 _COMMENT = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
 _DOCUMENT = re.compile(r"(?i)(?:<\?xml[^<>]*>\s*)?<(?:!doctype html|html|head|body|meta|style)\b[^<>]*>")
 _LAYOUT_TAG = re.compile(rf"(?i)<(/?)({_BLOCKS}|br|hr)(?:[\s/][^<>]*)?>")
+_INLINE_TAG = re.compile(rf"""(?i)</?(?:{_INLINE})(?:\s(?:"[^"<]*"|'[^'<]*'|[^<>"'])*+)?>""")
 _WRAPPED = re.compile(rf"(?is)<(?:{_INLINE})[\s>].*</(?:{_INLINE})>")
 _LINE, _BLOCK = "\x00", "\ufeff"  # free to mark breaks, once they are out of the text
 _MARKS = {**dict.fromkeys([*_BLOCKS.split("|"), "hr"], _BLOCK), "td": " ", "th": " "}
@@ -158,6 +159,7 @@ class _Page(HTMLParser):
 def _from_html(text: str) -> str:
     text = re.sub(r"(?i)(<br ?/?>) *\n", r"\1", text)
     page = _Page(keeps_lines=not (text.lstrip().startswith("<") and _LAYOUT_TAG.search(text)))
+    text = _INLINE_TAG.sub("", text)  # they change nothing, and are most of the parser's work
     page.feed(re.sub(r"<!\[[^<>]*>?", "", text))  # the parser rejects some of the <![…]> sections that Outlook writes
     page.close()
     text = re.sub(f"(?:{_LINE} ?)?(?:{_BLOCK} ?)+", _LINE, " ".join("".join(page.pieces).split()))

@@ -30,7 +30,7 @@ _END = re.compile(rf"[{LETTER}](?![{LETTER}]|[-.]\d)")
 
 _CURRENCY = r"[$€£¥₹]|\b(?:USD|EUR|GBP|INR|CHF|JPY|Rs\.?)"
 _DATE = r"(?:19|20)\d\d([./-])\d\d?\1\d\d?|\d\d?([./-])\d\d?\2(?:19|20)?\d\d"
-_ONLY_A_DATE = re.compile(rf"(?:{_DATE})(?: \d\d?)?")
+_DATE_OR_HOST = re.compile(rf"(?:{_DATE})(?: \d\d?)?|[1-9]\d{{0,2}}(?:\.\d{{1,3}}){{3}}")
 _NO_PHONE = re.compile(
     rf"(?<!\d)(?<!\d[./-])(?:{_DATE}"
     r"|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|(?:19|20)\d\d ?- ?(?:19|20)\d\d"  # a time, years
@@ -47,9 +47,12 @@ _GROUPED = re.compile(
 )
 
 # What stands before a number.
+_PHONE_WORD = re.compile(
+    r"phone|t[eé]l[eé]phone|tel[eé]fono?|tel|cellphone|homephone|workphone|mobile|mob|m[oó]vil|cell|handy|fax"
+    r"|whatsapp|wa\.me|msisdn|caller(?:.?id)?|my number|call|ring|dial|text|reach|contact"
+)
 _PHONE_CUE = re.compile(
-    r"(?i)(?<![a-z])(?:(?:tele|cell|home|work)?phone|tel|tel[eé]fono?|t[eé]l[eé]phone|mobile|mob|m[oó]vil|cell|handy"
-    r"|fax|whatsapp|wa\.me|msisdn|caller(?:.?id)?|my number|(?:call|ring|dial|text|reach|contact)(?![=(]))"
+    rf"(?i)(?<![a-z])(?!(?:call|text)[=(])(?:{_PHONE_WORD.pattern})"
     r"(?:[\W_]{0,3}(?:me|us|back|on|at|is|number|num|no|nr|please|my|es|ist))*\W{0,4}$"
 )
 _CARD_CUE = re.compile(r"(?i)(?:card|visa|maestro|amex|tarjeta|karte|carte|\bcc|\bpan\b).{0,40}$", re.DOTALL)
@@ -128,13 +131,13 @@ def phones_and_cards(text: str) -> Iterator[Found]:
 
 
 def _is_plainly_neither(run: re.Match[str]) -> bool:
-    """A log has a date or a short number in every line, so those are passed over at little cost."""
-    if _ONLY_A_DATE.fullmatch(run[0]):
-        return True
-    if sum(map(str.isdigit, run[0])) >= 9:
-        return False
+    """A log has a date, an IP address or a short number in every line, so those are passed over at little cost."""
     before = run.string[max(run.start() - 40, 0) : run.start()]
-    return "+" not in before[-3:] and not _PHONE_CUE.search(before)
+    if "+" in before[-3:]:
+        return False
+    if _DATE_OR_HOST.fullmatch(run[0]):
+        return True
+    return sum(map(str.isdigit, run[0])) < 9 and not _PHONE_WORD.search(before.lower())
 
 
 def _blanked(text: str, spans: list[tuple[int, int]]) -> str:

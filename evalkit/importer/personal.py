@@ -90,6 +90,7 @@ def _replace(text: str, spans: Iterable[Found]) -> str:
 
 
 _WORD = re.compile(r"([^\W\d_]++(?:[\u0300-\u036f]+[^\W\d_]*)*+|\[[A-Z]+\])")
+_ASCII_WORD = re.compile("[a-z]+")
 _BETWEEN_NAMES = re.compile(r"[.,]? |[-'’._]")
 # In a name, these are no part of the person.
 _ROLES = """admin agent and billing customer desk dr guest help helpdesk it miss mr mrs ms none not of reply sales
@@ -109,6 +110,10 @@ def _plain(word: str) -> str:
     if word.isascii():
         return word.lower()
     return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", word)).casefold()
+
+
+def _keys(text: str) -> Iterable[str]:
+    return _ASCII_WORD.findall(text.lower()) if text.isascii() else map(_plain, _WORD.findall(text))
 
 
 def _vocabulary(texts: Iterable[str]) -> set[str]:
@@ -137,6 +142,8 @@ class People:
         if self.parts:
             self.parts -= {_plain(word) for word in _vocabulary(texts) if word.islower()}
         self.words = self.parts.union(*self.whole)
+        # A line that has none of these names nobody.
+        self.signs = self.parts.union(*(name for name in self.whole if self.parts.isdisjoint(name)))
 
     def redact(self, text: str, own: Iterable[str]) -> str:
         """`own` are the people of this ticket, for whom a first or last name in any letter case is enough."""
@@ -146,8 +153,13 @@ class People:
         for name in sorted(mine, key=len, reverse=True):
             if name[0] >= "\u2e80":  # scripts without spaces
                 text = text.replace(unicodedata.normalize("NFC", name), NAME)
+        wanted = self.signs if mine <= self.signs else self.signs | mine
+        lines = (line if wanted.isdisjoint(_keys(line)) else self._without(line, mine) for line in text.split("\n"))
+        return re.sub(r"\[NAME\](?:(?:\.? |[-'’])\[NAME\])+", NAME, "\n".join(lines))
+
+    def _without(self, text: str, mine: set[str]) -> str:
         pieces = _WORD.split(text)  # every second one is a word
-        keys = list(map(str.lower if text.isascii() else _plain, pieces))
+        keys = list(map(_plain, pieces))
         starts = [0, *accumulate(map(len, pieces))]
         named = set()
         for i in [i for i, key in enumerate(keys) if key in mine or key in self.words]:
@@ -159,8 +171,7 @@ class People:
                     break
                 if frozenset(keys[i : last + 1 : 2]) in self.whole:
                     named.update(range(i, last + 1, 2))
-        text = _replace(text, ((starts[i], starts[i + 1], NAME) for i in sorted(named)))
-        return re.sub(r"\[NAME\](?:(?:\.? |[-'’])\[NAME\])+", NAME, text)
+        return _replace(text, ((starts[i], starts[i + 1], NAME) for i in sorted(named)))
 
 
 def redact_cell(column: str, text: str) -> str:
