@@ -150,12 +150,17 @@ def run(
     baseline: PathArg | None = None,
     reveal: bool = False,
     quiet: bool = False,
+    reuse: Run | PathArg | None = None,
+    max_cost: float | None = None,
 ) -> Run:
     """Call each candidate on each case `trials` times, saving every trial as it ends.
 
     `candidates` takes names from the suite, "module:function", functions, fitted estimators, or a dict of names to
     those. The other options are those of `evalkit run`. An interrupt saves the run as far as it got; a notebook then
     gets that run, and a script a KeyboardInterrupt. `Run.report()` writes the HTML report.
+
+    `reuse` takes over that run's completed trials where the candidate, the input and the trial's number are the same.
+    Once the run has spent `max_cost` USD it starts no call, raises, and can be resumed.
     """
     options = Options(
         candidates=candidates,
@@ -172,6 +177,8 @@ def run(
         baseline=baseline,
         reveal=reveal,
         quiet=quiet,
+        reuse=reuse,
+        max_cost=max_cost,
     )
     done = run_suite(Run, suite, options)
     called = {} if candidates is None else named_candidates(candidates)

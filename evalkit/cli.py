@@ -22,6 +22,9 @@ Perfect = Annotated[bool, Option("--require-perfect", help="Exit 1 unless every 
 Baseline = Annotated[Path | None, Option(metavar="FILE", help="Compare with this baseline, and feed max_drop gates.")]
 Reveal = Annotated[bool, Option("--reveal", help="Show held-out cases. The report says so.")]
 Notebook = Annotated[Path | None, Option(metavar="FILE", help="Make the report from your own copy of report.ipynb.")]
+Reuse = Annotated[Path | None, Option(metavar="RUN", help="Take over that run's trials where nothing has changed.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only say what would be called, and about what it would cost.")]
+MaxCost = Annotated[float | None, Option(metavar="USD", help="Start no call once the run has spent this. Exit 2.")]
 
 
 def _version(asked: bool) -> None:
@@ -52,6 +55,9 @@ def run(
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
     retry_errors: Annotated[bool, Option("--retry-errors", help="Continue it, calling errored trials again.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run Python candidates on Dask.")] = None,
+    reuse: Reuse = None,
+    dry_run: DryRun = False,
+    max_cost: MaxCost = None,
     out: Out = None,
     json: Json = False,
     no_report: NoReport = False,
@@ -67,6 +73,7 @@ def run(
         suite,
         evalkit.commands.Ending(json, no_report, no_tickets, gate, require_perfect, notebook),
         where or [],
+        dry_run,
         candidates=candidate,
         trials=trials,
         limit=limit,
@@ -77,6 +84,8 @@ def run(
         resume=resume,
         retry_errors=retry_errors,
         scheduler=scheduler,
+        reuse=reuse,
+        max_cost=max_cost,
         baseline=baseline,
         reveal=reveal,
     )

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from evalkit import api
 from evalkit.api import Run, Suite
 from evalkit.comparison import the_candidate
@@ -14,13 +16,15 @@ from evalkit.errors import EvalkitError, quoted
 from evalkit.formatting import command_line, listing, one_line, plural, printable, say, shown_path
 from evalkit.runner.planning import as_suite, choose
 from evalkit.runner.rescoring import current_suite, rescore
-from evalkit.runner.running import Options, run_suite
+from evalkit.runner.running import Options, dry_run, run_suite
+from evalkit.runner.spending import worded_estimate
 from evalkit.scoring.metrics import by_candidate
 from evalkit.store.baseline import baseline_text
 from evalkit.store.files import as_json, writing
 from evalkit.store.folder import read_manifest
 from evalkit.suite.config import Config
 from evalkit.suite.shipped import CASES, NOTEBOOKS
+from evalkit.summary.entries import records
 
 
 @dataclass
@@ -50,6 +54,13 @@ class Ending:
         if self.notebook and not self.no_report and not self.notebook.is_file():
             raise EvalkitError(f"The report's notebook, {self.notebook}, does not exist. Name a copy of report.ipynb.")
 
+    def foresee(self, estimate: pd.DataFrame, emit: Emit) -> None:
+        (say if self.json else emit)(worded_estimate(estimate))
+        if self.json:
+            emit(as_json({"estimates": records(estimate)}))
+        if self.gate or self.require_perfect:
+            raise EvalkitError("A dry run tests nothing, so it passes nothing. Leave out --gate and --require-perfect.")
+
     def conclude(self, run: Run, emit: Emit) -> None:
         summary, tell = run.summary(), say if self.json else emit
         tell(repr(run))
@@ -67,13 +78,14 @@ class Ending:
             raise NotFitToShip
 
 
-def run(suite: Path, ending: Ending, where: list[str], **given: Any) -> None:
+def run(suite: Path, ending: Ending, where: list[str], dry: bool, **given: Any) -> None:
     """`given` are the options of `evalkit.run`."""
     options = Options(where=_selection(where), **given)
 
     def way_to_resume(suite: Path, out: Path) -> str:
         # Resuming without these could skip a gate, or put tickets into a report.
-        kept = {name: given[name] for name in ("retry_errors", "reveal", "scheduler", "concurrency")} | asdict(ending)
+        names = ("retry_errors", "reveal", "scheduler", "concurrency", "reuse", "max_cost")
+        kept = {name: given[name] for name in names} | asdict(ending)
         words: list[object] = ["evalkit", "run", suite, "--resume", "--out", out]
         for name, value in kept.items():
             if value:
@@ -88,7 +100,10 @@ def run(suite: Path, ending: Ending, where: list[str], **given: Any) -> None:
             ending.refuse_empty_gate(loaded.config, read_manifest(Path(options.out)).sources)
         elif ending.gate:
             ending.refuse_empty_gate(loaded.config, choose(loaded.config, options.candidates))
-        ending.conclude(run_suite(Run, loaded, options, way_to_resume), emit)
+        if dry:
+            ending.foresee(dry_run(loaded, options), emit)
+        else:
+            ending.conclude(run_suite(Run, loaded, options, way_to_resume), emit)
 
 
 def _selection(pairs: list[str]) -> dict[str, list[str]]:

@@ -88,7 +88,7 @@ class Results:
 
         The case: `id`, `group`, `critical`, `held_out`, `unconfirmed`, `ticket`, `rationale`, `expected_*`, `meta_*`.
         The call: `candidate`, `trial`, `output` (raw), `completed`, `error`, `kind`, `attempts`, `failed_attempts`,
-        `retried`, `seconds`, `waited`, `model`, `tokens_in`, `tokens_out`, `cost_usd`, `cost_estimated`.
+        `retried`, `reused`, `seconds`, `waited`, `model`, `tokens_in`, `tokens_out`, `cost_usd`, `cost_estimated`.
         The score: `passed`, `readable`, `output_*` (as scored), `predicted_*` (the label, if valid), `judge_*` and
         `check_*`, which is missing where it is unknown or, by `applies_*`, does not apply.
         With an abstain label: `abstained`, `should_abstain`, `may_abstain`.
@@ -140,9 +140,11 @@ class Results:
         """A row for each `candidate`: its `model`, `attempts`, `retries`, `input_tokens` and `output_tokens`, fees
         (`cost_usd`, `cost_usd_per_1000`), latency (`seconds_p50` to `seconds_p99`), and `errors` by kind.
 
-        What is unknown is missing, never zero.
+        Those include the `reused` trials, whereas `spent_usd` is what this run paid. What is unknown is missing.
         """
-        return usage(self.all_trials)
+        found = usage(self.all_trials)
+        found.loc[[bool(self.config.candidates[name].recorded) for name in found["candidate"]], "spent_usd"] = 0.0
+        return found
 
     def weak_slices(self, candidate: str | None = None) -> pd.DataFrame:
         """The metadata values, lengths, references and words that go with failure, under false-discovery control.
@@ -318,6 +320,7 @@ class Results:
         own_gates = {row["gate"]: entries.gate_entry(row) for row in outcomes if row["candidate"] == name}
         return {
             "implementation_sha256": self._implementation(name),
+            "unidentified": self.manifest.sources[name].unidentified,
             **used,
             "model": used["model"] or self.config.candidates[name].model,
             **bad_outputs(trials, self.config),
@@ -350,7 +353,7 @@ class Results:
             "sensitivity": known and known.sensitivity,
             "specificity": known and known.specificity,
             "distrust": distrust(self.manifest.judges[judge]),
-            **{key: used[key] for key in ("model", "attempts", "cost_usd", "errors")},
+            **{key: used[key] for key in ("model", "attempts", "cost_usd", "reused", "spent_usd", "errors")},
         }
 
     def _against_first(self, name: str, trials: pd.DataFrame) -> Summary | None:

@@ -65,6 +65,8 @@ class TrialLog:
         row, index = self.row(trial), self.index[trial.id]
         trial.candidate, trial.id = intern(trial.candidate), self.cases[index].id  # one copy of each
         lines = self.verdicts[trial.judge] if trial.judge else self.trials
+        if trial.retried:
+            self.retried[trial.judge].add(row)
         if earlier := lines[row]:
             if is_made(earlier) and earlier.error is not None and is_made(trial):
                 self.retried[trial.judge].add(row)
@@ -168,6 +170,7 @@ class TrialLog:
             "seconds": total("seconds", needed=False),
             "completed": np.array(list(map(is_completed, trials))),
             "retried": retried,
+            "reused": np.array([bool(trial and trial.reused) for trial in trials]),
             "failed_attempts": failed,
             "waited": np.nan_to_num(total("waited")),
             "model": _texts(models),

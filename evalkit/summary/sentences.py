@@ -111,7 +111,7 @@ def cautions(summary: Summary) -> list[str]:
     for name, result in summary["candidates"].items():
         if count := result["retried_errors"]:
             trials = plural(count, "trial")
-            found.append(f"{name}: {trials} ended in an error, then got another call with --retry-errors.")
+            found.append(f"{name}: {trials} ended in an error, then got another call with --retry-errors or --reuse.")
     against = next(iter(summary["candidates"].values()))["against_baseline"]
     if against and against["changes"]:
         found.append(f"The test differs from the baseline's: {'; '.join(against['changes'])}.")

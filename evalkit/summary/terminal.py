@@ -1,6 +1,6 @@
 """The short result table."""
 
-from evalkit.formatting import one_line, plural, rate
+from evalkit.formatting import dollars, one_line, plural, rate
 from evalkit.scoring.gates import PLAIN_REASONS
 from evalkit.summary import sentences
 from evalkit.summary.entries import Summary
@@ -43,7 +43,18 @@ def findings(summary: Summary) -> list[str]:
     return lines + sentences.cautions(summary)
 
 
+def _reuse(summary: Summary) -> list[str]:
+    results = list(summary["candidates"].values())
+    judged = [judge for result in results for judge in result["judges"].values()]
+    trials, verdicts = (sum(each["reused"] for each in part) for part in (results, judged))
+    if not trials + verdicts:
+        return []
+    amounts = [each["spent_usd"] for each in (*results, *judged)]
+    spent = "" if None in amounts else f" This run spent {dollars(sum(amounts))}."
+    return [f"Reused {plural(trials, 'trial')}{' and ' + plural(verdicts, 'verdict') if verdicts else ''}.{spent}"]
+
+
 def result_table(summary: Summary, faults: list[str]) -> str:
     table = "\n".join([one_line(heading(summary)), *aligned(result_rows(summary))])
-    notes = "\n".join(map(one_line, [*faults, *findings(summary)]))
+    notes = "\n".join(map(one_line, [*faults, *_reuse(summary), *findings(summary)]))
     return f"{table}\n\n{notes}" if notes else table
