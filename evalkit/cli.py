@@ -1,5 +1,6 @@
 """The evalkit command's flags. `evalkit.commands` is loaded only when one is run, which keeps --help instant."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -202,6 +203,8 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="The new suite's f
 
 
 def main() -> None:
+    # nbformat imports jsonschema, which spends a second on this optional grammar for a check that no notebook needs.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     group: Any = typer.main.get_command(app)
     flags = {
         option.name: option.opts[0]
