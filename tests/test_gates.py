@@ -314,8 +314,11 @@ def test_each_counts_held_out_cases_and_names_none(tmp_path):
 
 def test_each_holds_a_drop_for_every_value(tmp_path):
     cases = [case | {"group": "x" if n else "y"} for n, case in enumerate(numbered(10))]
-    suite = write(tmp_path / "suite", cases, gates={"g": {"metric": "passed", "each": "group", "max_drop": 0.2}})
-    found = outcome(suite, wrong_on(1), baseline=save_baseline(run(suite)))
+    gates = {"g": {"metric": "passed", "each": "group", "max_drop": 0.2}}
+    suite = write(tmp_path / "suite", cases, gates=gates)
+    baseline = save_baseline(run(suite))
+    write(suite, [*cases, numbered(11, group="new")[-1]], gates=gates)
+    found = outcome(suite, wrong_on(1), baseline=baseline)
     assert (found["result"], found["blocking_values"]) == ("fail", ["y"])
 
 

@@ -60,7 +60,7 @@ def _cheapest(trials: pd.DataFrame, config: Config) -> list[float]:
         return float(steps[totals.round(9).argmin()])  # rounded, so that the lowest of equally cheap ones wins
 
     def paid(threshold: float) -> Numbers:
-        return kept + change * (confidence < threshold)
+        return np.where(confidence < threshold, kept + change, kept)
 
     best = choose(np.ones(len(trials), bool))
     short = next(t for t in short_numbers(best) if (confidence < t).sum() == (confidence < best).sum())

@@ -39,19 +39,23 @@ def guarantee(trials: pd.DataFrame, config: Config, precision: float | None = No
     check_fraction("precision", target)
     rows = []
     for name, own in with_confidence(trials):
-        # A case's trials are not independent, so only its first is evidence.
-        first = own.drop_duplicates("id")
-        # An error might have been a wrong answer at any confidence, and crashing must not prove anything.
-        answers = first[first["answered_if_kept"] | ~first["completed"]]
-        evidence = answers["confidence"].to_numpy(float), answers["passed_if_kept"].to_numpy(bool)
+        first, answers = own.drop_duplicates("id"), evidence(own)
         row: dict[Any, Any] = {"candidate": name, "target": target, "trials": len(own), "cases": len(first)}
         row["errors"] = (~first["completed"]).sum()
-        if (threshold := proven_threshold(*evidence, target)) is None:
-            row["cases_needed"] = _cases_needed(*evidence, target, len(first))
+        if (threshold := proven_threshold(*answers, target)) is None:
+            row["cases_needed"] = _cases_needed(*answers, target, len(first))
         else:
             row |= thresholds(own, config, at=[threshold]).iloc[0].to_dict()
         rows.append(row)
     return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def evidence(trials: pd.DataFrame) -> tuple[Numbers, Numbers]:
+    """The confidence of each case's first answer, and whether it is right. Its other trials are not independent."""
+    first = trials.drop_duplicates("id")
+    # An error might have been a wrong answer at any confidence, and crashing must not prove anything.
+    answers = first[first["answered_if_kept"] | ~first["completed"]]
+    return answers["confidence"].to_numpy(float), answers["passed_if_kept"].to_numpy(bool)
 
 
 def proven_threshold(confidence: Numbers, right: Numbers, target: float) -> float | None:

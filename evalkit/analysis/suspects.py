@@ -103,8 +103,8 @@ def _weigh(
     best = max(support, key=support.__getitem__)
     score = 1 - probability(sum(vote.for_reference for vote in votes), accepted)
     backers = {vote.candidate for vote in votes if vote.label == best}
-    # One or two candidates may share a mistake, so they need the similar tickets on their side.
-    backed = len(backers) > 2 or among_similar([best]) > among_similar(accepted)
+    # One or two candidates may share a mistake, so they need the similar tickets clearly on their side.
+    backed = len(backers) > 2 or among_similar([best]) - among_similar(accepted) > 0.3
     return {
         "suggested": list(best) if isinstance(best, tuple) else best,
         "score": score,

@@ -161,7 +161,7 @@ class _Gatekeeper:
         """The worst value's outcome, with all the values and cases that block the gate."""
         parts = slices(self.cases[i].value(gate.each or "") for i in cases.tolist())
         found = {value: decide(cases[part]) for value, part in parts.items() if value}
-        found = {value: outcome for value, outcome in found.items() if outcome.reason != _NO_CASE}
+        found = {value: outcome for value, outcome in found.items() if not outcome.reason.startswith(_NO_CASE)}
         if not found:
             return Outcome("inconclusive", f"{_NO_CASE} with a value of {gate.each}")
 
@@ -172,7 +172,7 @@ class _Gatekeeper:
         order = sorted(found, key=badness)
         first, blocking = found[order[0]], [value for value in order if found[value].result != "pass"]
         if not blocking:
-            return replace(first, reason=f"it meets the bar for {plural(len(found), 'value')}; the figure is the worst")
+            return replace(first, reason=f"it meets the bar for each value; the figure is the worst of {len(found):,}")
         # A value that only held-out cases have could name one.
         shown = [v for v in blocking if any(self.cases[i].id not in self.hidden for i in cases[parts[v]].tolist())]
         reason = f"it does not pass for {named(shown, len(blocking) - len(shown))}"
@@ -311,7 +311,7 @@ class _Gatekeeper:
             return Outcome("inconclusive", f"it needs {j} trials a case, and the baseline has {before.k}")
         cases = np.array([i for i in cases.tolist() if self.cases[i].id in before.cases], int)
         if not len(cases):
-            return Outcome("inconclusive", "it selects no case of the baseline")
+            return Outcome("inconclusive", f"{_NO_CASE} of the baseline")
         old = pass_j_by_case(np.array([before.cases[self.cases[i].id].passes for i in cases]), before.k, sign, j)
         gaps = pass_j_by_case(self.passes[cases], self.k, sign, j) - old
         outcome = _decide(gate, lambda scale: paired(gaps, scale=scale), len(cases))

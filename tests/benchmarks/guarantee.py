@@ -16,7 +16,7 @@ from mapie.risk_control import BinaryClassificationController
 
 import evalkit
 from evalkit.analysis.costs import cheapest, costs
-from evalkit.analysis.guarantee import guarantee
+from evalkit.analysis.guarantee import evidence, guarantee, proven_threshold
 from evalkit.analysis.reliability import reliability
 from evalkit.analysis.thresholds import thresholds
 from evalkit.suite.config import Costs
@@ -44,27 +44,32 @@ def sample(random, population, cases, k):
     return population.iloc[rows].assign(id=np.arange(cases).repeat(k).astype(str)).reset_index(drop=True)
 
 
-def ours(trials, config, target):
-    return guarantee(trials, config, target)["threshold"][0]
+def ours(trials, target):
+    threshold = proven_threshold(*evidence(trials), target)
+    return np.nan if threshold is None else threshold
 
 
-def lowest_that_reaches(trials, config, target):
-    return thresholds(trials, config, precision=target).query("chosen")["threshold"].min()
+def lowest_that_reaches(trials, target):
+    answered = trials["answered_if_kept"].to_numpy()
+    confidence, right = (trials[column].to_numpy()[answered] for column in ("confidence", "passed_if_kept"))
+    steps, step = np.unique(-confidence, return_inverse=True)
+    reaching = -steps[np.bincount(step, right).cumsum() / np.bincount(step).cumsum() >= target]
+    return reaching[-1] if len(reaching) else np.nan
 
 
-def mapie(trials, config, target):
+def mapie(trials, target):
     """On one trial of each case, as it takes answers to be independent."""
-    answers = trials.drop_duplicates("id").query("answered_if_kept")
+    confidence, right = evidence(trials)
     controller = BinaryClassificationController(lambda x: np.c_[1 - x, x], "precision", target, confidence_level=0.95)
     with warnings.catch_warnings(action="ignore"):
-        controller.calibrate(answers["confidence"].to_numpy(), answers["passed_if_kept"].to_numpy(int))
+        controller.calibrate(confidence, right.astype(int))
     return np.nan if controller.best_predict_param is None else controller.best_predict_param
 
 
 def outcome(population, threshold, target):
     """Whether the promise is broken, and the share answered. With no threshold, nothing is answered."""
-    routed = population["answered_if_kept"] & (population["confidence"] >= threshold)
-    return routed.any() and population["passed_if_kept"][routed].mean() < target, routed.mean()
+    routed = population["answered_if_kept"].to_numpy() & (population["confidence"].to_numpy() >= threshold)
+    return routed.any() and population["passed_if_kept"].to_numpy()[routed].mean() < target, routed.mean()
 
 
 def timing(random, population, config):
@@ -79,12 +84,12 @@ def timing(random, population, config):
 def main(folder):
     random, every = np.random.default_rng(1), list(populations(folder))
     print("| Population, target | Cases | k | `guarantee` | MAPIE | Lowest that reaches it |\n" + "| --- " * 6 + "|")
-    for (name, target, population, config), cases, k in product(every, (200, 1000), (1, 3)):
-        found = []
+    for (name, target, whole, _), cases, k in product(every, (200, 1000), (1, 3)):
+        population, found = whole[["confidence", "completed", "answered_if_kept", "passed_if_kept"]], []
         for _ in range(SAMPLES):
             trials = sample(random, population, cases, k)
             methods = ours, mapie, lowest_that_reaches
-            found.append([outcome(population, method(trials, config, target), target) for method in methods])
+            found.append([outcome(population, method(trials, target), target) for method in methods])
         cells = " | ".join(f"{broken:.1%}, {answered:.0%}" for broken, answered in np.mean(found, axis=0))
         print(f"| {name}, {target:.0%} | {cases:,} | {k} | {cells} |", flush=True)
     print(f"\nAll the analyses on 30,000 cases: {timing(random, *every[0][2:]):.2f} s of CPU")
