@@ -240,6 +240,7 @@ def test_a_nested_person_is_suggested_and_taken_out(take, tmp_path, vendor, colu
         ("A <div> breaks if x<3 &amp; y>2. <a@b.io>", "A <div> breaks if x<3 & y>2. <a@b.io>"),
         ("Steps:\none<br>\ntwo<script>track()</script>", "Steps:\none\ntwo"),
         ("<p>From <ann@shop.io><o:p></o:p> a List<String></p>", "From <ann@shop.io> a List<String>"),
+        ("<p>If a<b then stop</p>", "If a<b then stop"),
         ("Hi, <br> it stops. <br> Thanks", "Hi,\nit stops.\nThanks"),
         ("Hello<div>it stops</div><div>again</div>", "Hello\nit stops\nagain"),
         ('<span style="x">It <b>stops</b></span>', "It stops"),

@@ -34,7 +34,7 @@ _WRAPPED = re.compile(rf"(?is)<(?:{_INLINE})[\s>].*</(?:{_INLINE})>")
 _LINE, _BLOCK = "\x00", "\ufeff"  # free to mark breaks, once they are out of the text
 _MARKS = {**dict.fromkeys([*_BLOCKS.split("|"), "hr"], _BLOCK), "td": " ", "th": " "}
 
-_JIRA_CODE = re.compile(r"(?s)\{(code|noformat)(?::[^{}\n]*)?\}\n?(.*?)\n?\{\1\}|\{\{([^\n]{1,200}?)\}\}")
+_JIRA_CODE = re.compile(r"(?s)\{(code|noformat)(?::[^{}\n]*)?\}((?:(?!\{\1[:}]).)*+)\{\1\}|\{\{([^\n]{1,200}?)\}\}")
 _JIRA_MENTION = r"\[~(?:accountid:[\w:-]+|\w[\w.@-]*\w)\]"
 _JIRA_IMAGE = r"![^\s!|][^\n!|]{0,200}\.(?i:png|jpe?g|gif|bmp|svg|webp|mp4|mov)(?:\|[^\n!]{0,200})?!"
 _JIRA_LINK = r"\[(?:([^\[\]|\n]*)\|)?((?:https?://|mailto:)[^\s\[\]|]+)(?:\|[^\[\]\n]*)?\]"
@@ -160,7 +160,8 @@ def _from_html(text: str) -> str:
     text = re.sub(r"(?i)(<br ?/?>) *\n", r"\1", text)
     page = _Page(keeps_lines=not (text.lstrip().startswith("<") and _LAYOUT_TAG.search(text)))
     text = _INLINE_TAG.sub("", text)  # they change nothing, and are most of the parser's work
-    page.feed(re.sub(r"<!\[[^<>]*>?", "", text))  # the parser rejects some of the <![…]> sections that Outlook writes
+    text = re.sub(r"<!\[[^<>]*>?", "", text)  # the parser rejects some of the <![…]> sections that Outlook writes
+    page.feed(re.sub(r"<(?!!--|[^<>]*>)", "&lt;", text))  # a < that opens no tag would swallow what follows
     page.close()
     text = re.sub(f"(?:{_LINE} ?)?(?:{_BLOCK} ?)+", _LINE, " ".join("".join(page.pieces).split()))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.strip() for line in text.split(_LINE)))
@@ -175,7 +176,7 @@ def _from_jira(text: str) -> str:
     code: list[str] = []
 
     def set_aside(match: re.Match[str]) -> str:
-        code.append(match[3] or match[2])
+        code.append(match[3] or match[2].strip("\n"))
         return f"{_LINE}{len(code) - 1}{_LINE}"
 
     text = _JIRA_CODE.sub(set_aside, text)
