@@ -290,6 +290,12 @@ def test_a_nested_key_goes_by_its_path(load, category):
     assert (case.id, case.input, case.expected) == ("A-1", "Crash", {"category": "bug", "urgency": "low"})
 
 
+def test_where_finds_nested_metadata_by_its_path(load):
+    cases = load("jsonl", json_lines(NESTED | GOOD, GOOD | {"id": 2})).cases
+    for where in ({"Fields.Type": ["bug"]}, {"custom_fields.360001": ["low"]}):
+        assert list(selected(cases, where)) == [True, False]
+
+
 def test_a_reference_inside_the_input_is_refused(load):
     with pytest.raises(EvalkitError, match="both the input and a reference"):
         load("jsonl", json_lines(NESTED), '[columns]\ninput = "fields"\nexpected = "fields.type.name"')

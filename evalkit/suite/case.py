@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from evalkit.errors import suggestion
 from evalkit.suite.conversation import conversation, transcript
+from evalkit.suite.nested import paths, shown
 from evalkit.suite.values import as_flag, as_text, fold, sha256
 
 FLAGS = ("critical", "held_out", "unconfirmed")
@@ -61,6 +62,8 @@ class Case(msgspec.Struct, omit_defaults=True, gc=False):
             return getattr(self, key)
         if key.startswith("expected."):
             return next((v for field, v in self.expected.items() if key == f"expected.{fold(field)}"), None)
+        if "." in key and key not in self.meta:  # named by its path, as in an import
+            return next((shown(value) for path, value in paths(self.meta) if fold(path) == key), None)
         return self.meta.get(key)
 
     @property
