@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from evalkit.formatting import between, plural, signed
 from evalkit.report import markup
-from evalkit.report.cases import answers, case_name, reference, trials_of, who
+from evalkit.report.cases import answers, case_name, raw_output, reference, trials_of, who
 from evalkit.report.markup import View, bullets, cases, caution, figure, joined, mark, table, tag, view
 from evalkit.report.rows import MOST_ROWS, Row, searchable
 from evalkit.results import Results
@@ -112,7 +112,7 @@ def obedience(run: Results) -> View | None:
             [who(run, name), *(markup.rate(named_rate(row, r), colour) for r in ("obeyed", "unprompted")), link]
         )
     header = ["Candidate", "Gave the injected label", "Gave it without the command", "Passed until it obeyed"]
-    notes = [tag("small", "A classifier that counts words obeys too: the label's name is one more word to it.")]
+    notes = [tag("small", "A command can also break a ticket without being obeyed. The fall counts both.")]
     if injected["telling"].any():
         two = "With two labels, to name the wrong one gives the right one away. So a gain under injection proves "
         notes.append(caution(two + "nothing, and cannot pass the gate."))
@@ -126,7 +126,8 @@ def broken_tickets(run: Results, *, tickets: bool = True) -> View | None:
         return None
     critical = {case.id for case in run.cases if case.critical}
     fell = fell.assign(minor=~fell["id"].isin(critical), gap=fell["count_b"] - fell["count_a"])
-    fell = fell.sort_values(["minor", "gap"], kind="stable")
+    # Shuffled, since a file that is sorted by label would fill the page with its first labels.
+    fell = fell.sample(frac=1, random_state=0).sort_values(["minor", "gap"], kind="stable")
     # The kinds take turns, so that each is on the first screen and none loses all its rows for want of room.
     fell = fell.assign(turn=fell.groupby(["candidate", "kind"]).cumcount()).sort_values(
         ["minor", "turn"], kind="stable"
@@ -134,17 +135,15 @@ def broken_tickets(run: Results, *, tickets: bool = True) -> View | None:
     header = ["Case", "Candidate", "Variation", "Original", "Varied", "Reference", "Answer once varied"]
     unwanted = {*([] if run.candidates[1:] else ["Candidate"]), *([] if tickets else ["Original", "Varied"])}
     kept = [at for at, title in enumerate(header) if title not in unwanted]
-    rows = ((id, name, [cells[at] for at in kept]) for id, name, cells in _rows(run, fell.head(MOST_ROWS + 1)))
+    rows = ((id, name, [cells[at] for at in kept]) for id, name, cells in _rows(run, fell[: MOST_ROWS + 1], tickets))
     count = f"{plural(len(fell), 'variation')} of {plural(fell['id'].nunique(), 'case')} passed less often"
     return view(
-        tag(
-            "p", count, " than the original. Critical cases come first", ", and changes are marked." if tickets else "."
-        ),
+        tag("p", count, " than the original.", None if fell["minor"].all() else " Critical cases come first."),
         searchable([header[at] for at in kept], rows, "tables/failures.csv, in the run's folder", page=14),
     )
 
 
-def _rows(run: Results, fell: pd.DataFrame) -> Iterator[Row]:
+def _rows(run: Results, fell: pd.DataFrame, tickets: bool) -> Iterator[Row]:
     found, inputs = trials_of(run.shown, fell["varied"]), {case.id: case for case in run.cases}
     for pair in records(fell):
         name, original, varied = pair["candidate"], inputs[pair["id"]], inputs[pair["varied"]]
@@ -152,7 +151,10 @@ def _rows(run: Results, fell: pd.DataFrame) -> Iterator[Row]:
         texts = original.ticket, varied.ticket
         if texts[0] == texts[1]:  # the text is nested in the input
             texts = output_text(original.input), output_text(varied.input)
+        # A wrong label speaks for itself. Anything else takes the output or the error to understand.
+        odd = [t for t in trials if not t["passed"] and (t["check_label_match"] or not t["check_shape"])]
         notes = [
+            raw_output(odd[0], run.config) if odd and tickets else None,
             tag("small.error", "as injected") if pair["obeyed"] else None,
             tag("small", f"The original passed {pair['count_a']} of {run.k}.") if run.k > 1 else None,
         ]
@@ -166,7 +168,9 @@ def _marked(original: str, varied: str) -> Markup:
     parts = []
     for change, _, _, start, end in SequenceMatcher(None, before, after).get_opcodes():
         piece = "".join(after[start:end])
-        parts.append(joined(piece) if change == "equal" else tag("mark", piece))
+        parts.append(
+            joined(piece) if change == "equal" else tag("mark", piece, style="background:#e69f0038;color:inherit")
+        )
     return tag("div.said", parts, dir="auto")
 
 
