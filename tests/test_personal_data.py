@@ -103,6 +103,10 @@ def test_a_real_card_in_technical_text_goes(sentence):
     assert redact(sentence.format("4539578763621486")) == sentence.format("[CARD]")
 
 
+def test_a_card_goes_whole_though_its_end_could_be_dialled():
+    assert redact("4111 0049 3090 1822") == "[CARD]"
+
+
 def test_several_of_a_kind_in_a_row_all_go():
     text = "a@b.io,c@d.io;" + "x" * 300 + " +14155552671 +14155552672, 415-555-2671/415-555-2672 DE89370400440532013000"
     assert redact(text) == "[EMAIL],[EMAIL];" + "x" * 300 + " [PHONE] [PHONE], [PHONE]/[PHONE] [IBAN]"

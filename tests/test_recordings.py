@@ -224,6 +224,12 @@ def test_another_runs_trials_give_the_candidate_that_is_meant(suite, tmp_path):
         replay(write(tmp_path / "other", 2, candidates={"new": {"recorded": trials}}))
 
 
+def test_ids_and_counts_as_pandas_and_spreadsheets_write_them(suite):
+    done = replay(suite("id;label;Input Tokens\n1.0;a;1.000\n2.0;b;1 250"))
+    assert passed(done) == (1, 2)
+    assert [attempt["input_tokens"] for attempt in attempts(done)] == [1000, 1250]
+
+
 def test_a_candidate_column_over_separate_cases_is_no_choice(suite):
     assert passed(replay(suite("id,label,candidate\n1,a,Ann\n2,b,Bo"))) == (1, 2)
 

@@ -45,9 +45,8 @@ PRIORITIES = _names(
 PEOPLE = _names(
     """requester, requester name, reporter, assignee, assignee name, submitter, creator, agent, name, full name,
     first name, last name, contact name, customer name, user name, author name, message author name, primarycustomer,
-    source author name, reporter displayname,
-    createdby, watchers, solicitante, nombre, informador, persona asignada, responsable, creador, autor, ersteller,
-    zugewiesene person, rapporteur, createur, relator, responsavel, criador"""
+    source author name, reporter displayname, createdby, watchers, solicitante, nombre, informador, persona asignada,
+    responsable, creador, autor, ersteller, zugewiesene person, rapporteur, createur, relator, responsavel, criador"""
 )
 # In JSON, the name of someone in one of these roles.
 _NESTED_PERSON = re.compile(

@@ -20,7 +20,9 @@ _IBAN_CHARACTER = re.compile("[ -]?[A-Za-z0-9]")
 _CARD = re.compile(rf"(?<![{LETTER}])(?<!\d[.,])(?=([2-6]\d{{3}}(?:\d{{9,15}}|(?:(?: ?- ?|[ .] ?)\d{{3,6}}){{2,4}})))")
 _ISSUED = re.compile(r"(?:4|5[0-8]|6\d|2[2-7]|3[0589])\d{14,17}|3[47]\d{13}|3[0689]\d{12}|4\d{12}")
 _GAP = r"(?:\)? ?[-/.] ?|\) ?| ?\(| )?"
-_INTERNATIONAL = re.compile(rf"(?<![\d:])(?<!\d[.,](?=0))(?=(\(?(?:\+ ?|\b00)[1-9](?:{_GAP}\d){{7,15}}))")
+_INTERNATIONAL = re.compile(rf"(?<![\d:])(?=(\(?\+ ?[1-9](?:{_GAP}\d){{7,15}}))")
+_SIGNED_AMOUNT = re.compile(r"\+ ?\d+\.\d\d?")
+_DIALLED_ABROAD = re.compile(rf"(?<![\d:])(?<!\d[.,])(?=(\(?\b00[1-9](?:{_GAP}\d){{7,15}}))")
 _NORTH_AMERICAN = re.compile(
     rf"(?<![{LETTER}$€£#])(?<!\d[.,-])"
     r"(?=((?:1[ .-])?(?:\(\d{3}\)[ -]?|\d{3}[ .-])\d{3}[ .-]\d{4}(?![.,-]?\d)))"
@@ -169,21 +171,21 @@ def _is_card(number: _Number) -> bool:
     return number.follows(_CARD_CUE) or bool(likely and not number.is_technical)
 
 
-def _is_international(number: _Number) -> bool:
-    written = number.written
-    if re.fullmatch(r"\+ ?\d+\.\d\d?", written):
-        return False  # an amount
-    dialled = re.sub(r"^\(?00", "+", written)
-    if number.follows(_PHONE_CUE):
-        return _is_line(dialled, None, "possible")
-    if "+" in written:
-        # Joined to a word, it may be a version's: gtk+2.0, git+20190510.
-        return _is_line(dialled, None, "valid" if re.search("[A-Za-z]$", number.before) else "possible")
-    return not _is_something_else(number) and _is_line(dialled, None, "valid")
-
-
 def _is_valid_international(number: _Number) -> bool:
-    return _is_line(re.sub(r"^\(?00", "+", number.written), None, "valid") and _is_international(number)
+    return not _SIGNED_AMOUNT.fullmatch(number.written) and _is_line(number.written, None, "valid")
+
+
+def _is_possible_international(number: _Number) -> bool:
+    is_amount = _SIGNED_AMOUNT.fullmatch(number.written)
+    in_version = re.search("[A-Za-z]$", number.before) and not number.follows(_PHONE_CUE)  # git+20190510
+    return not is_amount and not in_version and _is_line(number.written, None, "possible")
+
+
+def _is_dialled_abroad(number: _Number) -> bool:
+    written = re.sub(r"^\(?00", "+", number.written)
+    if number.follows(_PHONE_CUE):
+        return _is_line(written, None, "possible")
+    return not _is_something_else(number) and _is_line(written, None, "valid")
 
 
 def _is_north_american(number: _Number) -> bool:
@@ -231,8 +233,9 @@ def _is_line(written: str, region: str | None, test: str) -> bool:
 # The surest first, since each takes its digits from those after it.
 _KINDS: list[tuple[str, re.Pattern[str], Callable[[_Number], bool]]] = [
     ("[PHONE]", _INTERNATIONAL, _is_valid_international),
-    ("[PHONE]", _INTERNATIONAL, _is_international),
+    ("[PHONE]", _INTERNATIONAL, _is_possible_international),
     ("[CARD]", _CARD, _is_card),
+    ("[PHONE]", _DIALLED_ABROAD, _is_dialled_abroad),
     ("[PHONE]", _NORTH_AMERICAN, _is_north_american),
     ("[PHONE]", _NATIONAL, _is_national),
 ]

@@ -23,9 +23,9 @@ WAITING = "unlabelled.jsonl"  # beside the cases: imported rows that have no lab
 # An Attempt's fields, and the other names that their columns go by.
 _USAGE = {
     "seconds": (),
-    "cost_usd": (),
-    "input_tokens": ("tokens_in", "prompt_tokens"),
-    "output_tokens": ("tokens_out", "completion_tokens"),
+    "cost_usd": ("cost usd",),
+    "input_tokens": ("input tokens", "tokens_in", "prompt_tokens"),
+    "output_tokens": ("output tokens", "tokens_out", "completion_tokens"),
 }
 _OWN_COLUMNS = ("id", "trial", "error", "output", "candidate", *_USAGE)
 
@@ -93,6 +93,7 @@ class _File:
         if holds_more(path, limits.TRIALS_PER_RUN):
             raise EvalkitError(f"{path.name} is over the limit of {limits.TRIALS_PER_RUN:,} trials. Split it.")
         by_candidate: dict[str, dict[str, dict[tuple[float, int], Recorded]]] = defaultdict(lambda: defaultdict(dict))
+        ids = {case.id for case in self.suite.cases}
         for number, row, layout in self._rows():
             cells = {key: row[column] for key, column in layout.items()}
             try:
@@ -102,7 +103,10 @@ class _File:
             except ValueError as problem:
                 raise EvalkitError(f"{path.name}, row {number}: {problem}") from None
             whose = "" if "candidate" in self.fields else as_text(cells.get("candidate"))
-            trials = by_candidate[whose][as_text(cells["id"]).strip()]
+            id = as_text(cells["id"]).strip()
+            if id not in ids and id.removesuffix(".0") in ids:  # as pandas writes a column of numbers with a gap
+                id = id.removesuffix(".0")
+            trials = by_candidate[whose][id]
             # In a run's trials.jsonl, a trial that was made again replaces its earlier line.
             place = (order, 0 if _is_trial_line(row) else number)
             trials[place] = Recorded(*_answer(cells, self.fields, self.is_table), self._usage(number, cells))
@@ -268,9 +272,12 @@ def _order(trial: Any) -> float:
 
 def _amount(cell: Any, *, whole: bool) -> float | None:
     """None unless it is a number from 0 up. In a count, 1,250 has thousands; elsewhere it is ambiguous."""
-    text = as_text(cell).strip(" $")
-    if re.fullmatch(r"[1-9]\d{0,2}(?:,\d{3})+", text):
-        return int(text.replace(",", "")) if whole and len(text) < 16 else None
+    text = fold(cell).strip(" $")
+    if re.fullmatch(r"[1-9]\d{0,2}(?:[,. ]\d{3})+", text):
+        if whole:
+            text = re.sub("[,. ]", "", text)
+        elif "," in text:
+            return None
     with suppress(ValueError):
         if 0 <= (number := float(text.replace(",", "."))) < 2**42 and (number.is_integer() or not whole):
             return int(number) if whole else number
