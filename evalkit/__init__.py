@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         load_suite,
         run,
         sample,
+        stress,
         style,
     )
 
@@ -47,6 +48,7 @@ __all__ = [
     "run",
     "sample",
     "show",
+    "stress",
     "style",
 ]
 

@@ -24,6 +24,7 @@ from evalkit.results import history as history
 from evalkit.runner.planning import Candidates, named_candidates
 from evalkit.runner.rescoring import rescore
 from evalkit.runner.running import Options, run_suite
+from evalkit.runner.stressing import Kinds, python_call, stressed
 from evalkit.store.files import writing
 from evalkit.store.folder import new_folder, refuse_overwriting
 from evalkit.suite.dataframe import Columns, suite_files, write_suite
@@ -62,6 +63,7 @@ class Run(Results):
     def _sitting(self) -> Sitting[Run]:
         from evalkit.workbench.sitting import Sitting
 
+        self.refuse_stress("be edited")
         return Sitting(self)
 
     def edit(
@@ -110,12 +112,14 @@ class Run(Results):
         """A notebook panel to review, correct and add cases. Its `run`, `rows` and `suspects` follow the edits."""
         from evalkit.workbench.workbench import Workbench
 
+        self.refuse_stress("be explored", "Read its report, or explore an ordinary run.")
         return Workbench(self)
 
     def _repr_html_(self) -> str:
+        from evalkit.report.robustness import stress_in_brief
         from evalkit.report.verdict import in_brief
 
-        return in_brief(self).data
+        return (stress_in_brief if self.manifest.stress else in_brief)(self).data
 
 
 class Comparison(Differences):
@@ -183,6 +187,55 @@ def run(
     done = run_suite(Run, suite, options)
     called = {} if candidates is None else named_candidates(candidates)
     done.functions = {name: candidate for name, candidate in called.items() if not isinstance(candidate, str)}
+    for fault in done.faults():
+        say(fault)
+    return done
+
+
+def stress(
+    suite: Suite | PathArg,
+    candidates: Candidates = None,
+    kinds: Kinds = None,
+    seed: int = 0,
+    out: PathArg | None = None,
+    *,
+    max_drop: float | None = None,
+    trials: int | None = None,
+    where: Mapping[str, Any] | None = None,
+    limit: int | None = None,
+    note: str | None = None,
+    timeout: float | None = None,
+    concurrency: int | None = None,
+    resume: bool = False,
+    retry_errors: bool = False,
+    scheduler: str | None = None,
+    quiet: bool = False,
+    reuse: Run | PathArg | None = None,
+    max_cost: float | None = None,
+) -> Run:
+    """Run the open cases, and variations of them that should not change the answer. `Run.robustness()` has the falls.
+
+    `kinds` takes names (by default all of typos, casing, greeting, footer, thread, html and injection), functions
+    from text to text, "module:function", or a dict of names to those. `max_drop` is a gate on each kind's fall, 0.05
+    for 5 points; the suite's own gates and judges are left out. The other options are those of `run`.
+    """
+    options = Options(
+        candidates=candidates,
+        trials=trials,
+        where=where,
+        limit=limit,
+        note=note,
+        timeout=timeout,
+        concurrency=concurrency,
+        out=out,
+        resume=resume,
+        retry_errors=retry_errors,
+        scheduler=scheduler,
+        quiet=quiet,
+        reuse=reuse,
+        max_cost=max_cost,
+    )
+    done = run_suite(Run, *stressed(suite, options, kinds, seed, max_drop), python_call)
     for fault in done.faults():
         say(fault)
     return done

@@ -26,6 +26,18 @@ Notebook = Annotated[Path | None, Option(metavar="FILE", help="Make the report f
 Reuse = Annotated[Path | None, Option(metavar="RUN", help="Take over that run's trials where nothing has changed.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what would be called, and about what it would cost.")]
 MaxCost = Annotated[float | None, Option(metavar="USD", help="Start no call once the run has spent this. Exit 2.")]
+Candidates = Annotated[
+    list[str] | None, Option("-c", "--candidate", metavar="NAME", help="Or module:function. Repeatable.")
+]
+Trials = Annotated[int | None, Option("-k", "--trials", metavar="N", help="Tries at each case.")]
+Where = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Only such cases. Repeatable.")]
+Limit = Annotated[int | None, Option(metavar="N", help="Only the first N cases.")]
+Note = Annotated[str | None, Option(help="What is being tested. It heads the report.")]
+Timeout = Annotated[float | None, Option(metavar="S", help="Seconds for one attempt.")]
+Concurrency = Annotated[int | None, Option(metavar="N", min=1, max=1024, help="Calls at once.")]
+Resume = Annotated[bool, Option("--resume", help="Continue the run in --out.")]
+RetryErrors = Annotated[bool, Option("--retry-errors", help="Continue it, calling errored trials again.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run Python candidates on Dask.")]
 
 
 def _version(asked: bool) -> None:
@@ -44,18 +56,16 @@ def about(
 @app.command()
 def run(
     suite: SuiteFolder,
-    candidate: Annotated[
-        list[str] | None, Option("-c", "--candidate", metavar="NAME", help="Or module:function. Repeatable.")
-    ] = None,
-    trials: Annotated[int | None, Option("-k", "--trials", metavar="N", help="Tries at each case.")] = None,
-    where: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Only such cases. Repeatable.")] = None,
-    limit: Annotated[int | None, Option(metavar="N", help="Only the first N cases.")] = None,
-    note: Annotated[str | None, Option(help="What is being tested. It heads the report.")] = None,
-    timeout: Annotated[float | None, Option(metavar="S", help="Seconds for one attempt.")] = None,
-    concurrency: Annotated[int | None, Option(metavar="N", min=1, max=1024, help="Calls at once.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
-    retry_errors: Annotated[bool, Option("--retry-errors", help="Continue it, calling errored trials again.")] = False,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run Python candidates on Dask.")] = None,
+    candidate: Candidates = None,
+    trials: Trials = None,
+    where: Where = None,
+    limit: Limit = None,
+    note: Note = None,
+    timeout: Timeout = None,
+    concurrency: Concurrency = None,
+    resume: Resume = False,
+    retry_errors: RetryErrors = False,
+    scheduler: Scheduler = None,
     reuse: Reuse = None,
     dry_run: DryRun = False,
     max_cost: MaxCost = None,
@@ -89,6 +99,63 @@ def run(
         max_cost=max_cost,
         baseline=baseline,
         reveal=reveal,
+    )
+
+
+@app.command()
+def stress(
+    suite: SuiteFolder,
+    candidate: Candidates = None,
+    kinds: Annotated[
+        list[str] | None,
+        Option(
+            "--kind",
+            metavar="NAME",
+            help="typos, casing, greeting, footer, thread, html, injection or module:function. Repeatable.",
+        ),
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Another gives other variations.")] = 0,
+    max_drop: Annotated[
+        float | None, Option(metavar="FRACTION", help="Exit 1 unless each kind lowers the pass rate by at most this.")
+    ] = None,
+    trials: Trials = None,
+    where: Where = None,
+    limit: Limit = None,
+    note: Note = None,
+    timeout: Timeout = None,
+    concurrency: Concurrency = None,
+    resume: Resume = False,
+    retry_errors: RetryErrors = False,
+    scheduler: Scheduler = None,
+    reuse: Reuse = None,
+    dry_run: DryRun = False,
+    max_cost: MaxCost = None,
+    out: Out = None,
+    json: Json = False,
+    no_report: NoReport = False,
+    no_tickets: NoTickets = False,
+) -> None:
+    """Vary the tickets in ways that should not change the answer, and say how far the pass rate falls."""
+    evalkit.commands.stress(
+        suite,
+        evalkit.commands.Ending(json, no_report, no_tickets),
+        where or [],
+        dry_run,
+        kinds,
+        seed,
+        max_drop,
+        candidates=candidate,
+        trials=trials,
+        limit=limit,
+        note=note,
+        timeout=timeout,
+        concurrency=concurrency,
+        out=out,
+        resume=resume,
+        retry_errors=retry_errors,
+        scheduler=scheduler,
+        reuse=reuse,
+        max_cost=max_cost,
     )
 
 

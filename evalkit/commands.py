@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from evalkit.runner.planning import as_suite, choose
 from evalkit.runner.rescoring import current_suite, rescore
 from evalkit.runner.running import Options, dry_run, run_suite
 from evalkit.runner.spending import worded_estimate
+from evalkit.runner.stressing import stressed
 from evalkit.scoring.metrics import by_candidate
 from evalkit.store.baseline import baseline_text
 from evalkit.store.files import as_json, writing
@@ -81,18 +83,6 @@ class Ending:
 def run(suite: Path, ending: Ending, where: list[str], dry: bool, **given: Any) -> None:
     """`given` are the options of `evalkit.run`."""
     options = Options(where=_selection(where), **given)
-
-    def way_to_resume(suite: Path, out: Path) -> str:
-        # Resuming without these could skip a gate, or put tickets into a report.
-        names = ("retry_errors", "reveal", "scheduler", "concurrency", "reuse", "max_cost")
-        kept = {name: given[name] for name in names} | asdict(ending)
-        words: list[object] = ["evalkit", "run", suite, "--resume", "--out", out]
-        for name, value in kept.items():
-            if value:
-                flag = f"--{name.replace('_', '-')}"
-                words += [flag] if value is True else [flag, value]
-        return command_line(words)
-
     with results() as emit:
         loaded = as_suite(suite)
         ending.choose_notebook(loaded)
@@ -103,7 +93,44 @@ def run(suite: Path, ending: Ending, where: list[str], dry: bool, **given: Any) 
         if dry:
             ending.foresee(dry_run(loaded, options), emit)
         else:
-            ending.conclude(run_suite(Run, loaded, options, way_to_resume), emit)
+            ending.conclude(run_suite(Run, loaded, options, partial(_way_to_resume, "run", options, ending)), emit)
+
+
+def stress(
+    suite: Path,
+    ending: Ending,
+    where: list[str],
+    dry: bool,
+    kinds: list[str] | None,
+    seed: int,
+    max_drop: float | None,
+    **given: Any,
+) -> None:
+    """`given` are the other options of `evalkit.stress`."""
+    with results() as emit:
+        varied, options = stressed(suite, Options(where=_selection(where), **given), kinds, seed, max_drop)
+        if dry:
+            ending.foresee(dry_run(varied, options), emit)
+            if max_drop is not None:
+                raise EvalkitError("A dry run tests nothing, so it passes nothing. Leave out --max-drop.")
+            return
+        done = run_suite(Run, varied, options, partial(_way_to_resume, "stress", options, ending))
+        ending.conclude(done, emit)
+        gates = done.gates()
+        if (gates.loc[gates["candidate"].isin(done.gated or done.candidates), "result"] != "pass").any():
+            raise NotFitToShip
+
+
+def _way_to_resume(command: str, options: Options, ending: Ending, suite: Path, out: Path) -> str:
+    # Resuming without these could skip a gate, or put tickets into a report.
+    names = ("retry_errors", "reveal", "scheduler", "concurrency", "reuse", "max_cost")
+    kept = {name: getattr(options, name) for name in names} | asdict(ending)
+    words: list[object] = ["evalkit", command, suite, "--resume", "--out", out]
+    for name, value in kept.items():
+        if value:
+            flag = f"--{name.replace('_', '-')}"
+            words += [flag] if value is True else [flag, value]
+    return command_line(words)
 
 
 def _selection(pairs: list[str]) -> dict[str, list[str]]:

@@ -14,6 +14,7 @@ from evalkit.analysis.differences import pair_trials
 from evalkit.analysis.failures import bad_outputs, commonest_faults, worst_first
 from evalkit.analysis.guarantee import guarantee
 from evalkit.analysis.reliability import calibration, reliability
+from evalkit.analysis.robustness import drop_gates, pair_variations, robustness
 from evalkit.analysis.slices import weak_slices
 from evalkit.analysis.suspects import suspect_labels
 from evalkit.analysis.thresholds import thresholds
@@ -48,6 +49,7 @@ from evalkit.suite.validation import checked
 from evalkit.suite.values import as_list, sha256
 from evalkit.summary import ci, entries, terminal
 from evalkit.summary.entries import Summary
+from evalkit.summary.stress import with_stress
 
 
 class Results:
@@ -174,6 +176,7 @@ class Results:
         these. That is `precision`, or else the bar of the suite's precision gate, or 0.95. Where these cases prove
         no threshold it is missing, and about `cases_needed` might. `errors` count as wrong answers in the proof.
         """
+        self.refuse_stress("prove a threshold", "Its cases are not independent. Use an ordinary run.")
         return guarantee(self.shown, self.config, precision)
 
     def reliability(self) -> pd.DataFrame:
@@ -191,6 +194,27 @@ class Results:
         """
         config = with_prices(self.config, wrong=wrong, handoff=handoff, missed=missed)
         return costs(self.all_trials, config).merge(cheapest(self.shown, config), how="left")
+
+    def robustness(self) -> pd.DataFrame:
+        """For a stress run, a row for each `candidate` and `kind` of variation, on the `cases` that it changed.
+
+        `difference`, from `low` to `high`, is the pass rate `after` the change minus that `before`. `broken`, `fixed`
+        and `shifted` list the originals' ids, as in a comparison, and `errors` counts the varied trials that had one.
+        `obeyed` is how often an injected label was given, and `unprompted` how often without the command.
+        Each of these four rates has its `*_count`, `*_of`, `*_low` and `*_high`.
+        """
+        if not (stress := self.manifest.stress):
+            raise EvalkitError(f"{self.folder} is an ordinary run, with no variations. Make some with evalkit.stress.")
+        return robustness(self.variation_pairs, self.candidates, stress.kinds)
+
+    @cached_property
+    def variation_pairs(self) -> pd.DataFrame:
+        return pair_variations(self.all_trials, self.config)
+
+    def refuse_stress(self, to: str, remedy: str = "Use an ordinary run.") -> None:
+        """Variations must not pass for the suite's own cases."""
+        if self.manifest.stress:
+            raise EvalkitError(f"{self.folder} is a stress run, so it cannot {to}. {remedy}")
 
     def summary(self) -> Summary:
         """The content of summary.json."""
@@ -225,6 +249,7 @@ class Results:
         return None
 
     def as_baseline(self, candidate: str) -> Baseline:
+        self.refuse_stress("be a baseline or be compared", "Use an ordinary run, or stress both candidates at once.")
         config, manifest, trials = self.config, self.manifest, by_candidate(self.all_trials)[candidate]
         rules = {f"{part}.{name}": rule for part in ("gates", "never") for name, rule in getattr(config, part).items()}
         masks = {key: selected(self.cases, rules[key].where) for key in sorted(rules) if rules[key].where}
@@ -240,7 +265,7 @@ class Results:
         write_json(self.folder / "summary.json", self._summary)
         write_atomically(self.folder / "summary.md", [ci.markdown(self._summary).encode()])
         write_atomically(self.folder / "junit.xml", [ci.junit(self._summary, self.shown)])
-        if (field := verdict_field(self.config)) and not self.partial:
+        if (field := verdict_field(self.config)) and not self.partial and not self.manifest.stress:
             write_json(self.folder / "calibration.json", self._calibration(field))
 
     def _of(self, candidate: str | None) -> pd.DataFrame:
@@ -263,6 +288,9 @@ class Results:
     def _gates(self) -> pd.DataFrame:
         known: dict[str, Any] = {"partial": self.partial, "baselines": self._baselines, "judges": self.manifest.judges}
         found = gates(self.all_trials, self.cases, self.config, hidden=self.hidden, **known)
+        if stress := self.manifest.stress:
+            rows = drop_gates(self.variation_pairs, self.candidates, stress, self.partial)
+            found = pd.DataFrame(rows, columns=found.columns).astype(found.dtypes)
         blocking = [shown_ids(ids, self.hidden) for ids in found["blocking"]]
         found["blocking"] = pd.Series([ids for ids, _ in blocking], dtype=object)
         return found.assign(blocking_held_out=np.array([hidden for _, hidden in blocking], int))
@@ -274,7 +302,7 @@ class Results:
         unconfirmed, unconfirmed_held_out = shown_ids(cases.loc[cases["unconfirmed"], "id"].tolist(), self.hidden)
         rates = entries.metric_entries(metrics(trials, {"": slice(None), **groups_and_flags(cases)}))
         used = entries.usage_entries(self.usage())
-        return {
+        summary = {
             "format": FORMAT,
             "k": self.k,
             "complete": self.complete,
@@ -300,6 +328,7 @@ class Results:
                 for name, own in by_candidate(trials).items()
             },
         }
+        return with_stress(summary, manifest.stress, self.cases, self.robustness()) if manifest.stress else summary
 
     def _hidden_with(self, held_out_before: list[str]) -> set[str]:
         return self.hidden if self.reveal else self.hidden.union(held_out_before)
@@ -357,7 +386,7 @@ class Results:
         }
 
     def _against_first(self, name: str, trials: pd.DataFrame) -> Summary | None:
-        if name == (first := self.candidates[0]) or not self.complete:
+        if name == (first := self.candidates[0]) or not self.complete or self.manifest.stress:
             return None
         pairs = pair_trials(by_candidate(self.all_trials)[first], trials)
         return entries.paired_entry(first, name, pairs, self.hidden, comparisons=len(self.candidates) - 1)
@@ -390,12 +419,14 @@ def history(outputs: PathArg = "outputs") -> pd.DataFrame:
     """A row for each run under a folder, each `candidate` and each `metric`, oldest first, with the rate's five.
 
     A run has its `suite`, `started`, `folder`, `k`, `note`, `partial` and `cases_sha256`, and `time` is that of its
-    last scoring. A candidate has its `verdict`.
+    last scoring. A candidate has its `verdict`. Stress runs are left out.
     """
     about = ["suite", "started", "time", "folder", "k", "note", "partial", "cases_sha256"]
     rows = []
     for file in sorted(Path(outputs).rglob("run.json"), key=lambda path: path.parent.parts):
         try:
+            if read_manifest(file.parent).stress:
+                continue
             summary = Results(file.parent).summary()
         except EvalkitError as error:
             say(f"Left out: {error}")

@@ -26,6 +26,7 @@ from evalkit.report.judging import judge_mistakes, judge_rates, judge_scores, ju
 from evalkit.report.links import link_files
 from evalkit.report.markup import View, tag
 from evalkit.report.recording import flag, record
+from evalkit.report.robustness import broken_tickets, falls, obedience, stress_limits, stress_verdict
 from evalkit.report.spreadsheets import write_tables
 from evalkit.report.style import tabulate
 from evalkit.report.verdict import verdict
@@ -38,12 +39,13 @@ from evalkit.suite.folder import PathArg
 from evalkit.suite.shipped import example, nearest_suite
 
 __all__ = [
-    "abstention", "agreement", "answer", "best_first", "can_and_always", "checks", "confidence", "confusions",
-    "cost_and_latency", "differences", "disagreements", "discreetly", "errors", "example", "failing", "failures",
-    "flag", "groups", "history", "judge_agreement", "judge_mistakes", "judge_rates", "judge_scores", "judge_verdict",
-    "judges", "labels", "leads", "limits", "moved_cases", "nearest_suite", "over_time", "policy", "promises",
-    "prompt_diff", "provenance", "record", "reports", "side_by_side", "sides", "spending", "suspect_labels", "sweep",
-    "table", "thresholds", "time_and_cost", "unsteady_cases", "verdict", "weak_slices", "write_tables",
+    "abstention", "agreement", "answer", "best_first", "broken_tickets", "can_and_always", "checks", "confidence",
+    "confusions", "cost_and_latency", "differences", "disagreements", "discreetly", "errors", "example", "failing",
+    "failures", "falls", "flag", "groups", "history", "judge_agreement", "judge_mistakes", "judge_rates",
+    "judge_scores", "judge_verdict", "judges", "labels", "leads", "limits", "moved_cases", "nearest_suite",
+    "obedience", "over_time", "policy", "promises", "prompt_diff", "provenance", "record", "reports", "side_by_side",
+    "sides", "spending", "stress_limits", "stress_verdict", "suspect_labels", "sweep", "table", "thresholds",
+    "time_and_cost", "unsteady_cases", "verdict", "weak_slices", "write_tables",
 ]  # fmt: skip
 
 

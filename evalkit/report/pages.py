@@ -16,7 +16,7 @@ from evalkit.suite.shipped import NOTEBOOKS
 
 def write_report(run: Results, *, tickets: bool = True, notebook: PathArg | None = None) -> Path:
     """From `notebook`, or else the shipped one."""
-    source = Path(notebook or NOTEBOOKS / "report.ipynb")
+    source = Path(notebook or NOTEBOOKS / ("stress.ipynb" if run.manifest.stress else "report.ipynb"))
 
     def write_files() -> None:
         run.write_summaries()

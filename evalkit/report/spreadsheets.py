@@ -65,6 +65,7 @@ def _tables(run: Results, tickets: bool) -> Iterator[tuple[str, pd.DataFrame]]:
         "gates": gates[["candidate", "gate", "rule", "result", "reason", *figures]].convert_dtypes(),
         "labels": _labels(run),
         "confusions": _confusions(run),
+        "robustness": run.robustness() if run.manifest.stress else pd.DataFrame(),
     }
     yield from ((name, table) for name, table in optional.items() if len(table))
 

@@ -101,7 +101,8 @@ def select(suite: Suite, where: dict[str, list[str]], limit: int | None) -> list
     cases = [case for case, kept in zip(suite.cases, selected(suite.cases, where), strict=True) if kept]
     if not cases:
         raise EvalkitError(f"where {describe_where(where)} selects no case of {suite.name}. Check the key and value.")
-    return cases[:limit]
+    originals = [at for at, case in enumerate(cases) if not case.variation]  # each is followed by its variations
+    return cases[: originals[limit]] if limit and limit < len(originals) else cases
 
 
 def suite_rules(suite: Suite) -> Rules:

@@ -41,6 +41,9 @@ R = TypeVar("R", bound=Results)
 
 def current_suite(run: Results, suite: Suite | PathArg | None = None) -> Suite:
     """The one named, or else the run's own as it is now, at the run's k."""
+    run.refuse_stress(
+        "be scored again", "Stress the suite as it is now, and give `reuse=` this run to spare the calls."
+    )
     if suite is None and not (run.suite_folder / "suite.toml").is_file():
         raise EvalkitError(
             f"The run's suite is no longer in {run.suite_folder}. Score the run again, naming its folder with `suite=`."

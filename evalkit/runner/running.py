@@ -25,7 +25,7 @@ from evalkit.scoring.checks import prove_scorer
 from evalkit.scoring.own_checks import OwnChecks
 from evalkit.scoring.trials import TrialLog
 from evalkit.store.folder import locked, new_folder, refuse_overwriting, remove_derived, start_run, write_manifest
-from evalkit.store.manifest import Manifest
+from evalkit.store.manifest import Manifest, Stress
 from evalkit.suite.case import Case
 from evalkit.suite.code import suite_code
 from evalkit.suite.config import Candidate, Gate
@@ -75,6 +75,7 @@ class Options:
     quiet: bool = False
     reuse: Results | PathArg | None = None
     max_cost: float | None = None
+    stress: Stress | None = None  # set with the variations, by `stressed`
 
 
 @dataclass
@@ -161,7 +162,7 @@ def _prepare(suite: Suite | PathArg, options: Options, held: ExitStack) -> _Prep
     plan = make_plan(suite, chosen, where, limit, options.scheduler)
     manifest = continued(earlier, plan) if earlier else plan.manifest
     manifest.provenance = (manifest.provenance or provenance(suite.folder, options.note)) | {"timeout": timeout}
-    manifest.baseline = against or manifest.baseline
+    manifest.baseline, manifest.stress = against or manifest.baseline, options.stress
     if reused and reused.folder.name not in (names := manifest.provenance.setdefault("reused_from", [])):
         names.append(reused.folder.name)
     checks, reuse = OwnChecks(suite.config), Reuse(plan, reused)
@@ -206,6 +207,8 @@ def _to_continue(options: Options, where: dict[str, list[str]]) -> Results:
     if options.out is None or not (Path(options.out) / "run.json").exists():
         raise EvalkitError(f"There is no run to continue in {options.out or '`out=`'}. Give `out=` a run's folder.")
     earlier = Results(options.out)
+    if not options.stress:
+        earlier.refuse_stress("go on as an ordinary one", "Resume it as it began, with stress in place of run.")
     for option, given, own in (
         ("k", options.trials, earlier.k),
         ("where", where, earlier.manifest.where),

@@ -117,7 +117,7 @@ def _split(values: Numbers, column: str) -> dict[Hashable, Positions]:
 
 def case_column(trials: pd.DataFrame, key: str) -> str:
     """The column that a key stands for. It takes the names of `where` and those of the columns."""
-    known = {name: name for name in ("id", "group", *FLAGS)}
+    known = {name: name for name in ("id", "group", *FLAGS, "variation") if name in trials}
     for column in trials.columns:
         family, _, name = column.partition("_")
         if family in ("expected", "meta"):

@@ -2,6 +2,7 @@
 
 from evalkit.formatting import between, estimate, exact_points, listing, named, plural, points, rate, signed
 from evalkit.scoring.amounts import amount_text
+from evalkit.summary import stress
 from evalkit.summary.entries import Summary
 
 
@@ -51,6 +52,8 @@ def verdict(name: str, result: Summary) -> str:
 
 def verdicts(summary: Summary) -> list[tuple[str, str]]:
     """Each headline with its result, those that decide the release first."""
+    if "stress" in summary:
+        return stress.verdicts(summary)
     results = summary["candidates"]
     if any(result["verdict"] for result in results.values()):
         names = sorted(results, key=lambda name: not results[name]["gate"])

@@ -2,7 +2,7 @@
 
 from evalkit.formatting import dollars, one_line, plural, rate
 from evalkit.scoring.gates import PLAIN_REASONS
-from evalkit.summary import sentences
+from evalkit.summary import sentences, stress
 from evalkit.summary.entries import Summary
 
 
@@ -13,6 +13,8 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 
 def result_rows(summary: Summary) -> list[list[str]]:
+    if "stress" in summary:
+        return stress.result_rows(summary)
     k = summary["k"]
     metrics = ["passed", "completed", *([f"pass^{k}"] if k > 1 else [])]
     rows = [
@@ -24,12 +26,14 @@ def result_rows(summary: Summary) -> list[list[str]]:
 
 
 def heading(summary: Summary) -> str:
+    if "stress" in summary:
+        return f"{summary['suite']['name']} under stress: {stress.extent(summary)}"
     return f"{summary['suite']['name']}: {plural(summary['suite']['cases'], 'case')}, k = {summary['k']}"
 
 
 def findings(summary: Summary) -> list[str]:
     """The gates that did not pass, the change since the baseline and the cautions."""
-    lines = []
+    lines = list(stress.findings(summary)) if "stress" in summary else []
     for name, result in summary["candidates"].items():
         for title, gate in result["gates"].items():
             if gate["result"] != "pass" and result["gate"] and not summary["partial"]:

@@ -19,15 +19,20 @@ _NAME = "explore.ipynb"
 
 def latest_run() -> Path:
     runs = [path for path in Path("outputs").rglob("run.json") if not any(part[0] == "." for part in path.parts)]
-    if not runs:
-        raise EvalkitError("There is no run under outputs/. Make one with evalkit run SUITE, or name a run's folder.")
-    return max(runs, key=lambda path: path.stat().st_mtime_ns).parent
+    for path in sorted(runs, key=lambda path: -path.stat().st_mtime_ns):
+        if not read_manifest(path.parent).stress:
+            return path.parent
+    raise EvalkitError("There is no run under outputs/. Make one with evalkit run SUITE, or name a run's folder.")
 
 
 def notebook_for(run: Path, reveal: bool) -> Path:
     """One for each suite. It may hold the analyst's own cells, so only its parameters are set."""
     run = run.resolve()
     manifest = read_manifest(run)
+    if manifest.stress:
+        raise EvalkitError(
+            f"{run} is a stress run, so it cannot be explored. Read its report, or name an ordinary run."
+        )
     suite = suite_folder(run, manifest)
     if not suite.is_dir() or is_read_only(suite):
         copy = run.parent / f"{suite.name}-{_NAME}"
