@@ -96,6 +96,12 @@ def test_tickets_arrive_in_the_form_that_it_was_fitted_on(steps, fitted_on, inpu
     assert (ratio(mine(done)["metrics"]["passed"]), mine(done)["attempts"]) == ((8, 8), 8)
 
 
+def test_a_column_that_a_text_pipeline_does_not_get_is_warned_of(tmp_path):
+    suite = suite_of(tmp_path, [{"subject": "Hi", "text": text} for text in TEXTS])
+    [warning] = run(suite, candidates={"mine": on_words()}).summary()["warnings"]
+    assert warning.endswith("which reads one text: subject.")
+
+
 def test_one_text_for_several_columns_is_an_error_that_names_them(tmp_path):
     model = make_pipeline(OneHotEncoder(), LinearSVC()).fit(COLUMNS, TRAIN.label)
     done = run(suite_of(tmp_path, TEXTS), candidates={"mine": model})

@@ -164,6 +164,13 @@ def test_a_module_that_the_user_changed_runs_as_they_hold_it_under_another_hash(
     assert answer(session) == untouched
 
 
+def test_a_held_module_that_keeps_a_log_is_still_reused_after_a_run(session):
+    (session / "held_rules.py").write_text("log = []\n\ndef classify(ticket): return log.append(ticket) or 'a'\n")
+    rules = importlib.reload(sys.modules["held_rules"])
+    again = run(session, candidates=None, reuse=run(session, candidates=None))
+    assert (mine(again)["reused"], rules.log) == (1, ["ticket 1"])
+
+
 def test_a_function_that_imports_as_it_runs_gets_the_users_module(session):
     function = notebook("def f(t):\n import held_words\n return held_words.LABEL", None)
     before = answer(session, {"mine": function})

@@ -5,8 +5,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from evalkit.candidates.prompts import filled_keys, ticket_keys
 from evalkit.errors import EvalkitError
-from evalkit.suite.case import ticket_text
+from evalkit.suite.case import Case, ticket_text
 from evalkit.suite.code import Function
 from evalkit.suite.config import Config
 
@@ -98,18 +99,24 @@ def _features(estimator: Any, inputs: list[Any]) -> Any:
         return frame[[name for name in columns if name in frame]]
     if not hasattr(estimator, "get_params"):
         return inputs
-    if is_text or reads_text(estimator):
+    if is_text or _reads_text(estimator):
         return pd.Series([ticket_text(each) for each in inputs])
     return inputs if type(_first_step(estimator)).__name__ == "DictVectorizer" else pd.DataFrame(inputs)
 
 
-def reads_text(estimator: Any) -> bool:
+def unread_keys(estimator: Any, cases: list[Case]) -> list[str]:
+    """The parts of the inputs that are lost on a pipeline that begins with a text vectorizer."""
+    inputs = [case.input for case in cases if isinstance(case.input, dict)] if _reads_text(estimator) else []
+    return sorted({key for given in inputs for key in filled_keys(given) if key not in ticket_keys(given)})
+
+
+def _reads_text(estimator: Any) -> bool:
     return hasattr(_first_step(estimator), "build_analyzer")
 
 
 def _first_step(estimator: Any) -> Any:
     """Through pipelines, unions, ensembles, searches and other wrappers."""
     for name in ("steps", "transformer_list", "estimators", "estimator"):
-        if (inner := getattr(estimator, name, None)) is not None:
+        if hasattr(estimator, "get_params") and (inner := getattr(estimator, name, None)) is not None:
             return _first_step(inner[0][1] if isinstance(inner, list) else inner)
     return estimator

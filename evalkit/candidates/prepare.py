@@ -11,7 +11,7 @@ from uuid import uuid4
 import msgspec
 
 from evalkit.candidates.chat import APIS, output_schema
-from evalkit.candidates.estimators import BATCH_SIZE, as_function, fields_of, is_estimator
+from evalkit.candidates.estimators import BATCH_SIZE, as_function, fields_of, is_estimator, unread_keys
 from evalkit.candidates.fees import Tariff
 from evalkit.candidates.plain import plain
 from evalkit.candidates.prompts import Prompt
@@ -83,30 +83,35 @@ def _named(suite: Suite, config: Candidate, spec: str, scheduler: str | None) ->
     if not (modules := listing(session_modules(spec, suite.folder))):
         return ready
     as_held = session_identity(spec, suite.folder)
-    if as_held() is None:
-        return ready
     if is_elsewhere:
-        ready.warning = f"{spec} ran in other processes, from its files, without what this session holds in {modules}."
+        if as_held():
+            ready.warning = f"{spec} ran in other processes, from its files, not as this session holds {modules}."
         return ready
-    ready.warning = (
-        f"{spec} ran as this session holds {modules}, which may differ from a fresh import. "
-        "To run what is saved, use importlib.reload."
-    )
-    return _identified(ready, lambda: as_held() or Identity(""))
+    if (held := _identified(ready, as_held)).source_sha256 != ready.source_sha256:
+        changed = f"{spec} ran as this session holds {modules}, which may differ from a fresh import."
+        held.warning = " ".join(filter(None, [ready.warning, changed, "To run what is saved, use importlib.reload."]))
+    return held
 
 
-def _identified(ready: Ready, identity: Callable[[], Identity]) -> Ready:
-    def digest(found: Identity) -> str:
+def _identified(ready: Ready, identity: Callable[[], Identity | None]) -> Ready:
+    """`identity` gives None where the hash that `ready` has says it all."""
+
+    def digest(found: Identity | None) -> str:
+        if not found:
+            return ready.source_sha256
         return sha256(uuid4().hex if found.unknown else [ready.source_sha256, found.sha256])
 
     before = identity()
-    return replace(ready, source_sha256=digest(before), unidentified=before.unknown, rehash=lambda: digest(identity()))
+    unknown = before.unknown if before else None
+    return replace(ready, source_sha256=digest(before), unidentified=unknown, rehash=lambda: digest(identity()))
 
 
 def _python(suite: Suite, config: Candidate, target: Any, digest: str, scheduler: str | None) -> Ready:
     """`target` is module:function where another process is to import it."""
-    batch_size, fields = config.batch_size, fields_of(suite.config)
+    batch_size, fields, warning = config.batch_size, fields_of(suite.config), None
     if is_estimator(target):
+        if unread := listing(unread_keys(target, suite.cases)):
+            warning = f"Part of the input does not reach {config.python}, which reads one text: {unread}."
         batch_size, digest = batch_size or BATCH_SIZE, sha256([digest, fields])
     if not isinstance(target, str):
         target = as_function(target, fields)
@@ -126,7 +131,7 @@ def _python(suite: Suite, config: Candidate, target: Any, digest: str, scheduler
         work.batch_size = batch_size
         caller(work)
 
-    return Ready(config, digest, call, config.concurrency or concurrency)
+    return Ready(config, digest, call, config.concurrency or concurrency, warning=warning)
 
 
 def _model(suite: Suite, config: Candidate, cases: list[Case]) -> Ready:

@@ -82,7 +82,7 @@ class Prompt:
     def chat(self, given: Any) -> Chat:
         """Raises Unsendable."""
         turns, ticket = conversation(given), ticket_text(given)
-        if not (ticket.strip() or (self.input_keys and isinstance(given, dict) and _filled(given))):
+        if not (ticket.strip() or (self.input_keys and isinstance(given, dict) and filled_keys(given))):
             raise Unsendable("The ticket is empty, so it was not sent")
         texts = self.texts | {name: self._render(name, ticket, given) for name in self.templates}
         system = texts[self.config.prompt] if self.config.prompt else None
@@ -133,13 +133,17 @@ class Prompt:
         if conversation(given) and not self.config.user:
             sent.add("messages")
         if "ticket" in self.used or not (self.config.user or conversation(given)):
-            texts = {key for key, value in given.items() if isinstance(value, str)}
-            sent |= {"text"} & texts or texts
-            sent |= {"messages"} if conversation(given) else set()
-        return [key for key in _filled(given) if key not in sent]
+            sent |= ticket_keys(given)
+        return [key for key in filled_keys(given) if key not in sent]
 
 
-def _filled(given: dict[str, Any]) -> list[str]:
+def ticket_keys(given: dict[str, Any]) -> set[str]:
+    """Those that make up the ticket's text."""
+    texts = {key for key, value in given.items() if isinstance(value, str)}
+    return ({"text"} & texts or texts) | ({"messages"} if conversation(given) else set())
+
+
+def filled_keys(given: dict[str, Any]) -> list[str]:
     return [key for key, value in given.items() if not is_blank(value) and value not in ([], {})]
 
 

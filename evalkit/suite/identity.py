@@ -8,13 +8,13 @@ import site
 import sys
 import sysconfig
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
 from evalkit.errors import EvalkitError
-from evalkit.suite.code import import_function, module_file, module_hashes, nested_code, suite_code
+from evalkit.suite.code import file_sha256, import_function, module_file, module_hashes, nested_code, suite_code
 
 _ATOMS = (type(None), bool, int, float, complex, str)
 _LOOKS_UP_BY_NAME = {"eval", "exec", "globals", "__import__"}
@@ -53,6 +53,7 @@ class _Hasher:
         self.folder = folder
         self.unknown: str | None = None
         self.seen: dict[int, tuple[Any, str]] = {}  # the value is kept, so that no other gets its id
+        self.files = cache(self._files)  # every function of a module asks
         libraries = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
         self.libraries = (*libraries, str(Path(__file__).parents[1]))
 
@@ -122,14 +123,16 @@ class _Hasher:
         return module.__name__.partition(".")[0] in (*sys.stdlib_module_names, *sys.builtin_module_names)
 
     def module(self, module: ModuleType) -> list[Any]:
-        """An installed one by its version. The user's by its files, and all that it holds."""
+        """An installed one by its version and its own file. The user's by its files, and all that it holds."""
         if self.is_installed(module):
             package = sys.modules.get(module.__name__.partition(".")[0], module)
-            return [module.__name__, str(vars(package).get("__version__"))]
+            file = Path(vars(module).get("__file__") or "")
+            source = file_sha256(file) if file.suffix == ".py" and file.is_file() else None
+            return [module.__name__, str(vars(package).get("__version__")), source]
         members = {name: member for name, member in vars(module).items() if not name.startswith("__")}
         return [self.files(module.__name__, getattr(module, "__file__", None)), members]
 
-    def files(self, module: str, file: str | Path | None) -> list[str]:
+    def _files(self, module: str, file: str | Path | None) -> list[str]:
         """The script or notebook itself does not count: it is edited all the time."""
         is_source = file and module != "__main__" and Path(file).is_file()
         return module_hashes(module, Path(file), self.folder) if file and is_source else []
