@@ -93,7 +93,7 @@ def make_suite(folder):
     return suite
 
 
-def review_by_keyboard(page):
+def review_by_keyboard(page, suite):
     """Twenty decisions on tickets 0 to 20: ten corrections to bug, five to another label and five confirmations."""
     panel, keys = page.locator(".evalkit-panel"), page.keyboard
     expect(panel).to_be_in_viewport(ratio=0.99)
@@ -109,6 +109,11 @@ def review_by_keyboard(page):
     press("ArrowRight", 1)
     press("=", 2)
     press("Control+z", 1)
+    (suite / "edits.jsonl").chmod(0o444)
+    keys.press("=")
+    expect(panel.locator(".queue .status .fail")).to_contain_text("edits.jsonl is read-only")
+    expect(panel.locator("h3 .id")).to_have_text("1")
+    (suite / "edits.jsonl").chmod(0o644)
     for id in range(1, 21):
         if id <= 15:
             keys.type("bug" if id <= 10 else "nowhere long")
@@ -141,7 +146,7 @@ def add_a_ticket(page):
 def test_twenty_decisions_by_keyboard_outlast_a_restart(browser, tmp_path):
     suite = make_suite(tmp_path)
     with notebook(browser, tmp_path) as page:
-        review_by_keyboard(page)
+        review_by_keyboard(page, suite)
         page.keyboard.press("Control+s")
         expect(page.locator(".jp-mod-dirty")).to_have_count(0)
     with (suite / "cases.csv").open() as file:

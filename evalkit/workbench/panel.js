@@ -11,9 +11,9 @@ function connections(model, draw) {
   });
   return () => {
     const status = el("div.status", { role: "status" });
-    const send = (action, details = {}) => new Promise((resolve) => {
+    const send = (action, details = {}, meanwhile = null) => new Promise((resolve) => {
       const request = Math.random().toString(36).slice(2);
-      const slow = setTimeout(() => fill(status, el("p.soft", "Working…")), 300);
+      const slow = setTimeout(() => fill(status, el("p.soft", meanwhile || "Working…")), meanwhile ? 0 : 300);
       pending.set(request, ({ failed, messages }) => {
         clearTimeout(slow);
         fill(status, messages.map((words, at) => el(`p.${failed ? "fail" : at ? "caution" : "pass"}`, words)));
@@ -28,7 +28,11 @@ function connections(model, draw) {
 const labelled = (title, control) => el("label.field", el("span", title), control);
 
 function offer(select, options, value = select.value) {
-  fill(select, options.map(([value, text]) => el("option", { value }, text)));
+  options.forEach(([value, text], at) => {
+    const old = select.options[at];
+    if (old?.value !== value || old.textContent !== text) select.options[at] = new Option(text, value);
+  });
+  select.length = options.length;
   select.value = value;
   if (select.selectedIndex < 0) select.selectedIndex = 0;
 }
@@ -248,6 +252,7 @@ export default {
     const shown = new ResizeObserver(() => {
       if (!root.offsetHeight) return;
       shown.disconnect();
+      if (view.visit) root.closest(".jp-Notebook")?.classList.add("evalkit-links");
       if (!document.activeElement?.matches(":read-write")) view.visit?.();
     });
     shown.observe(root);

@@ -146,7 +146,7 @@ function picker(onChange = () => {}) {
 }
 
 function queueView(connect) {
-  let ticket, saving = 0, typedAhead = false, waiting = [];
+  let ticket, upcoming, sent, turn = Promise.resolve(), failures = 0, typedAhead = false;
   const pickers = new Map(), { status, send } = connect();
   const count = el("div.count", { ariaLive: "polite" }), list = el("ul.tickets", { tabIndex: -1 });
   const reading = el("div.reading", { tabIndex: -1 }), fields = el("div.fields"), blocked = el("div.blocked");
@@ -162,22 +162,34 @@ function queueView(connect) {
     el("div.columns", el("div.side", count, list), reading, fields, blocked),
     el("div.actions", accept, confirm, skip, undo, why, criticalLabel), status);
 
-  async function act(action, details) {
-    saving += 1;
-    typedAhead = action === "decide"; // what is typed during a save is meant for the next ticket
-    const done = await send(action, details);
-    saving -= 1;
-    typedAhead &&= saving > 0;
-    if (node.contains(document.activeElement) || document.activeElement === document.body) focus();
-    while (!saving && waiting.length) waiting.shift()();
-    return done;
+  /** One at a time, in order. A decision that waits behind a failure is not made, so that the failure stays in view. */
+  function act(action, details) {
+    const failedBefore = failures;
+    return (turn = turn.then(async () => {
+      if (action === "decide" && failures > failedBefore) return false;
+      typedAhead = action === "decide"; // what is typed during a save is meant for the next ticket
+      if (typedAhead && upcoming && details.id === ticket?.id) {
+        drawTicket(upcoming);
+        focus();
+      }
+      const done = await send(action, details, typedAhead && `Saving ${details.id}…`);
+      typedAhead = false;
+      if (!done) failures += 1;
+      if (document.activeElement === document.body || (node.contains(document.activeElement) && !isTyping())) focus();
+      return done;
+    }));
   }
 
   async function decide(labels) {
-    const reason = why.value;
-    for (const { search } of pickers.values()) search.value = "";
-    if (await act("decide", { id: ticket.id, labels, why: reason }) && why.value === reason) why.value = "";
+    const details = { id: ticket.id, labels, why: why.value };
+    for (const control of [why, ...[...pickers.values()].map(({ search }) => search)]) control.value = "";
+    sent = details;
+    const done = await act("decide", details);
+    if (sent === details) sent = null;
+    if (!done) why.value = details.why;
   }
+
+  const isTyping = () => document.activeElement.type === "text" && document.activeElement.value;
 
   function focus() {
     const field = ticket?.fields.find(({ chosen, reference }) => !same(chosen, reference)) ?? ticket?.fields[0];
@@ -195,14 +207,15 @@ function queueView(connect) {
   }
 
   node.onkeydown = (event) => {
-    const { key, target } = event, inPicker = target.closest(".picker"), typed = target.type === "text" && target.value;
+    const { key, target } = event, inPicker = target.closest(".picker"), typed = isTyping();
     const command = event.ctrlKey || event.metaKey, editable = ticket && !fields.hidden;
+    const again = event.repeat || sent?.id === ticket?.id;
     if (key === "Enter" && !event.shiftKey && !command && !target.matches("button, summary") && editable) {
-      // During a save, a bare Enter is the same one pressed twice. One after a search is for the next ticket.
-      if (!saving && !event.repeat) accept.click();
-      else if (typed && inPicker) waiting.push(() => accept.click());
+      // On a ticket that is being saved, a bare Enter is the same one again. One after a search is for the next.
+      if (!again) accept.click();
+      else if (typed && inPicker) turn.then((done) => done && accept.click());
     } else if (typed) return;
-    else if (key === "=" && editable && ticket.isCase && target !== why) saving || event.repeat || confirm.click();
+    else if (key === "=" && editable && ticket.isCase && target !== why) again || confirm.click();
     else if (key === "ArrowRight") act("skip");
     else if (key === "ArrowLeft") act("back");
     else if (key === "z" && command) event.repeat || act("undo");
@@ -221,6 +234,7 @@ function queueView(connect) {
       ticket.isCase && el("p.reference", el("span.soft", "Reference"), references.flat(), el("small", ticket.rationale)),
       ticket.notes.map((note) => el("p.note", note)), answers(ticket.answers));
     reading.scrollTop = 0;
+    critical.checked = !!ticket.critical;
     for (const field of ticket.fields) {
       if (!pickers.has(field.name)) pickers.set(field.name, picker(describe));
       if (!typedAhead) pickers.get(field.name).search.value = "";
@@ -235,6 +249,7 @@ function queueView(connect) {
   ]));
 
   function draw(queue, refusal) {
+    upcoming = queue.upcoming;
     drawTicket(queue.ticket);
     drawRefusal(refusal);
     if (!ticket) fill(reading, el("p.empty", queue.total ? "Every ticket here has a decision." : "No ticket matches."));

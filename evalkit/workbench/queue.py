@@ -1,4 +1,4 @@
-"""The review queue: one ticket at a time, each decision saved before the next ticket shows."""
+"""The review queue: one ticket at a time, and each decision saved at once."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -88,7 +88,7 @@ class Queue(ABC):
 
     def _queue_state(self) -> State:
         position = self._ids.index(self._current) if self._current else 0
-        start = position - position % _PAGE
+        start, upcoming = position - position % _PAGE, self._next(self._current)
         return {
             "total": len(self._ids),
             "left": sum(id not in self._decided for id in self._ids),
@@ -99,5 +99,7 @@ class Queue(ABC):
             "earlier": self._ids[start - 1] if start else None,
             "later": next(iter(self._ids[start + _PAGE :]), None),
             "ticket": self._ticket(self._current) if self._current else None,
+            # Shown while a decision is being saved, so that a large suite is as quick to review as a small one.
+            "upcoming": self._ticket(upcoming) if upcoming and upcoming != self._current else None,
             "undoable": bool(self._steps),
         }

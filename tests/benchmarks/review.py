@@ -4,13 +4,13 @@ Run it as: python tests/benchmarks/review.py FOLDER_OF_PUBLIC_DATA
 """
 
 import shutil
-import statistics
 import sys
 import time
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
 import evalkit
 
@@ -18,14 +18,15 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from test_explore_browser import notebook
 
 DECISIONS = 50
-# From the key to the first frame that has another ticket.
+# From the key to the first frame that has the next ticket, and to the first that says that the decision is saved.
 STOPWATCH = """() => {
-  const reading = document.querySelector(".evalkit-panel .queue .reading");
   let pressed;
-  window.waits = [];
+  window.waits = { "next ticket": [], "saved": [] };
   document.addEventListener("keydown", () => pressed = performance.now(), true);
-  new MutationObserver(() => requestAnimationFrame(() => waits.push(performance.now() - pressed)))
-    .observe(reading, { childList: true });
+  for (const [name, part] of [["next ticket", ".reading"], ["saved", ".count"]]) {
+    new MutationObserver(() => requestAnimationFrame(() => waits[name].push((performance.now() - pressed) / 1000)))
+      .observe(document.querySelector(`.evalkit-panel .queue ${part}`), { childList: true });
+  }
 }"""
 
 
@@ -49,13 +50,10 @@ def in_the_browser(folder):
             page.get_by_text("suggested", exact=True).wait_for()
             page.wait_for_timeout(1000)
             page.evaluate(STOPWATCH)
-            shown = page.locator(".evalkit-panel h3 .id")
             for n in range(DECISIONS):
-                id = shown.inner_text()
                 page.keyboard.press("Enter" if n % 2 else "=")
-                expect(shown).not_to_have_text(id)
-                page.wait_for_timeout(200)
-            return [milliseconds / 1000 for milliseconds in page.evaluate("waits")]
+                page.wait_for_function(f"waits.saved.length > {n}", polling=200)
+            return page.evaluate("waits")
 
 
 if __name__ == "__main__":
@@ -64,7 +62,5 @@ if __name__ == "__main__":
         shutil.copytree(Path(sys.argv[1], "banking77"), suite, copy_function=shutil.copyfile)
         suite.chmod(0o755)
         run = evalkit.run(suite, out=Path(name, "outputs", "run"), quiet=True)
-        for where, seconds in {"browser": in_the_browser(Path(name)), "kernel, CPU": in_the_kernel(run)}.items():
-            print(
-                f"{where}: {len(seconds)} decisions, median {statistics.median(seconds):.3f} s, slowest {max(seconds):.3f} s"
-            )
+        for what, seconds in (in_the_browser(Path(name)) | {"CPU in the kernel": in_the_kernel(run)}).items():
+            print(f"{what}: {len(seconds)} times, median {median(seconds):.3f} s, slowest {max(seconds):.3f} s")
