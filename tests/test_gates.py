@@ -125,7 +125,16 @@ def test_an_own_check_that_raises_passes_no_gate(gated):
 
 def test_retrying_errors_never_improves_a_gate_on_completed(gated):
     suite = gated({"metric": "completed", "at_least": 1.0})
-    retried = run(suite, out=run(suite, {4: CRASH}).folder, retry_errors=True)
+    (outage := suite.parent / "outage").touch()
+
+    def flaky(ticket):
+        if ticket == "ticket 4" and outage.exists():
+            raise CRASH
+        return "a"
+
+    first = run(suite, candidates={"mine": flaky})
+    outage.unlink()
+    retried = run(suite, candidates={"mine": flaky}, out=first.folder, retry_errors=True)
     for done in (retried, retried.score(out=suite.parent / "scored")):
         found = mine(done)["gates"]["g"]
         assert ratio(mine(done)["metrics"]["completed"]) == (10, 10)
