@@ -175,7 +175,9 @@ def read_sample(file: PathArg) -> pd.DataFrame:
 
 def _read(path: Path) -> pd.DataFrame:
     rows = {number: {key: cell.strip() for key, cell in row.items()} for number, row in read_rows(path, _OWN)}
-    return pd.DataFrame.from_dict(rows, orient="index")
+    return pd.DataFrame.from_dict(rows, orient="index").rename(
+        columns=lambda key: fold(key) if fold(key) in _OWN else key
+    )
 
 
 def _accuracy(labelled: pd.DataFrame) -> dict[Any, Any]:
@@ -243,7 +245,7 @@ def headline(labelled: pd.DataFrame) -> markup.View:
     progress = f"{found['of']:,} of the sample's {formatting.plural(len(labelled), 'ticket')} have a label"
     if pd.isna(found["value"]):
         banner = markup.tag("div.banner.inconclusive", "Production's accuracy is not known yet.")
-        detail = f"{progress}. It takes at least one label in each stratum, so go on from the top."
+        detail = f"{progress}. An estimate needs one in each stratum, so keep labelling in the file's order."
     else:
         banner = markup.tag("div.banner", f"Production's accuracy is about {formatting.estimate(found)}.")
         detail = f"{progress}. They are worth {found['worth']:,.0f} drawn at random."

@@ -99,6 +99,7 @@ def test_the_sample_is_safe_in_a_spreadsheet_and_survives_one(drawn):
     cells = [cell for row in csv.reader(path.read_text(encoding="utf-8-sig").splitlines()) for cell in row]
     assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells)
     label(path)
+    path.write_bytes(path.read_bytes().replace(b";label;", b";Label;", 1))
     monitor.draw_once(log, path, 300)
     labelled = monitor.read_sample(path)
     assert set(labelled["id"]) == set("#" + log["id"]) and set(labelled["ticket"]) == set(log["ticket"])

@@ -97,6 +97,7 @@ def test_a_row_without_a_valid_confidence_is_among_the_least_sure():
         (lambda: accuracy(pd.concat([DRAWN, DRAWN["label"]], axis=1)), '2 columns named "label"'),
         (lambda: accuracy(pd.concat([DRAWN, LOG[:1]])), "Row 0 has stratum null"),
         (lambda: accuracy(pd.concat([DRAWN, sample(LOG[:900], 300, confidence="sure")])), "several samples"),
+        (lambda: accuracy(pd.concat([DRAWN, DRAWN[:1].assign(stratum="Total")])), 'has stratum "Total"'),
         (lambda: estimate(DRAWN, predicted="label", expected="label"), "is both"),
         (lambda: estimate(DRAWN, **COLUMNS, by="chanel"), '`by`.*Did you mean "channel"'),
         (lambda: drift(LOG, LOG.drop(columns="sure"), input="text", columns=["sure"]), '`after`: the column "sure"'),

@@ -143,11 +143,14 @@ def _strata(labelled: pd.DataFrame) -> tuple[Numbers, Numbers]:
             raise EvalkitError(f'There is no column "{name}". Draw the rows with evalkit.sample, and keep its columns.')
     strata, names = pd.factorize(labelled["stratum"])
     sizes = pd.to_numeric(labelled["stratum_size"], errors="coerce").to_numpy(float)
-    for at in np.flatnonzero((strata < 0) | ~(np.isfinite(sizes) & (sizes >= 1)))[:1]:
+    # Strata of the user's own may have any names, but not beside those that `sample` gave.
+    matches = [re.fullmatch(r"\d+ of (\d{1,2})", str(name)) for name in names]
+    totals = {int(match[1]) for match in matches if match}
+    strays = [-1, *(at for at, match in enumerate(matches) if totals and not match)]
+    for at in np.flatnonzero(np.isin(strata, strays) | ~(np.isfinite(sizes) & (sizes >= 1)))[:1]:
         found = " and ".join(f"{name} {quoted(plain_values(labelled[name])[at])}" for name in _ADDED)
         raise EvalkitError(f"Row {labelled.index[at]} has {found}. Restore them, or drop a row that was not drawn.")
     size = sizes[np.unique(strata, return_index=True)[1]]
-    totals = {int(match[1]) for name in names if (match := re.fullmatch(r"\d+ of (\d{1,2})", str(name)))}
     if (sizes != size[strata]).any() or len(totals) > 1:
         raise EvalkitError("The strata or their sizes disagree, as they do for several samples. Estimate each apart.")
     absent = max(max(totals, default=1) - len(names), 0)

@@ -135,9 +135,9 @@ def drifts(rows):
 
 
 def timed(call):
-    start = time.perf_counter()
+    start = time.process_time()
     call()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def speed(rows):
@@ -150,11 +150,11 @@ def speed(rows):
     before, after = log(100_000, 0), log(100_000, 3)
     seconds = timed(lambda: drift(before, after, input="text", columns=["predicted", "confidence"]))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"drift between two logs of 100,000: {seconds:.1f} s, {peak:.2f} GiB in all")
+    print(f"drift between two logs of 100,000: {seconds:.1f} CPU s, {peak:.2f} GiB in all")
     yield seconds < 30 and peak < 2
     million = rows.sample(1_000_000, replace=True, random_state=0)
     seconds = timed(lambda: sample(million, LABELS, confidence="confidence"))
-    print(f"sample of a million rows: {seconds:.2f} s")
+    print(f"sample of a million rows: {seconds:.2f} CPU s")
     yield seconds < 5
 
 
