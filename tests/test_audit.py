@@ -1,7 +1,8 @@
-import json
 import random
+import tomllib
 
 import pytest
+from small_suites import write
 
 from evalkit import audit
 from evalkit.analysis.duplicates import likely_pairs
@@ -25,9 +26,7 @@ def found(tmp_path):
 
     def found(*cases, toml="", output=OUTPUT, size=60, **options):
         sound = [case(f"s{i}", text, ["billing", "bug"][i % 2]) for i, text in enumerate(varied(size))]
-        (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, [*sound, *cases])))
-        (tmp_path / "suite.toml").write_text(output + toml)
-        table = audit(tmp_path, **options)
+        table = audit(write(tmp_path, [*sound, *cases], **tomllib.loads(output + toml)), **options)
         assert list(table.columns) == ["finding", "level", "message", "ids"]
         assert list(table.level) == sorted(table.level, reverse=True)
         return {row.finding: row for row in table.itertuples()}
@@ -162,7 +161,7 @@ def test_gates(found, gate, finding, part):
 @pytest.mark.parametrize(
     ("gate", "finding"),
     [
-        ('metric = "p95_seconds"\nat_most = 2\nconfident = true', None),
+        ('metric = "p95_seconds"\nat_most = 0.01', None),
         ('metric = "passed"\neach = "expected.category"\nat_least = 0.9\nconfident = true', "unreachable_gate"),
         ('metric = "passed"\neach = "plan"\nat_least = 0.9', "empty_selection"),
         ('metric = "passed"\neach = "expected.category"\nat_least = 0.5', None),

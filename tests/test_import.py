@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 import shutil
 
@@ -191,6 +192,30 @@ def test_a_refusal_names_the_remedy_and_writes_nothing(take, into, options, mess
     with pytest.raises(EvalkitError, match=message):
         take(**options)
     assert not into.exists()
+
+
+def test_a_slow_import_or_audit_draws_a_bar_and_a_quick_one_none(take, into, capsys, monkeypatch):
+    seconds = itertools.count()
+    monkeypatch.setattr("tqdm.std.time", lambda: 0)
+    take(many(2))
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr("tqdm.std.time", lambda: 20 * next(seconds))
+    take(many(4))
+    evalkit.audit(into)
+    drawn = capsys.readouterr().err
+    assert "Reading: " in drawn and "Searching for personal data: " in drawn and "4/4" in drawn
+
+
+def test_a_case_is_a_repeat_to_the_import_as_it_is_to_the_audit(take, into):
+    take([["1", "It stops, every time!", "bug"]], ["id", "text", "type"])
+    assert "already had the text" in take([["2", "it STOPS every time", "bug"]], ["id", "text", "type"])
+    assert evalkit.audit(into).query("finding == 'duplicates'")["ids"].tolist() == [["1", "2"]]
+
+
+def test_answers_are_not_added_to_a_recording_with_columns_of_its_own(take, existing):
+    existing(TWO_LABELS + '[candidates.production]\nrecorded = "p.jsonl"\ncolumns = { category = "guess" }')
+    with pytest.raises(EvalkitError, match="names its own columns"):
+        take(predicted=["Bot"])
 
 
 def test_repeated_ids(take, into):

@@ -4,7 +4,7 @@ import filecmp
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ _USAGE = {
     "input_tokens": ("input tokens", "tokens_in", "prompt_tokens"),
     "output_tokens": ("output tokens", "tokens_out", "completion_tokens"),
 }
+_NO_USAGE: dict[str, Any] = {}  # shared, which keeps a million rows small
 _OWN_COLUMNS = ("id", "trial", "error", "output", "candidate", *_USAGE)
 
 
@@ -64,7 +65,7 @@ def read_recording(suite: Suite, name: str) -> dict[str, list[Recorded]]:
     return _File(suite, Candidate(recorded=name)).read()
 
 
-def waiting_ids(suite: Suite) -> set[str]:
+def _waiting_ids(suite: Suite) -> set[str]:
     path = suite.path(suite.config.cases).with_name(WAITING)
     return {as_text(row.get("id")) for _, row in read_rows(path, ())} if path.exists() else set()
 
@@ -92,7 +93,7 @@ class _File:
             )
         if holds_more(path, limits.TRIALS_PER_RUN):
             raise EvalkitError(f"{path.name} is over the limit of {limits.TRIALS_PER_RUN:,} trials. Split it.")
-        by_candidate: dict[str, dict[str, dict[tuple[float, int], Recorded]]] = defaultdict(lambda: defaultdict(dict))
+        by_candidate: dict[str, dict[str, list[tuple[float, Recorded]]]] = defaultdict(lambda: defaultdict(list))
         ids = {case.id for case in self.suite.cases}
         for number, row, layout in self._rows():
             cells = {key: row[column] for key, column in layout.items()}
@@ -107,14 +108,15 @@ class _File:
             if id not in ids and id.removesuffix(".0") in ids:  # as pandas writes a column of numbers with a gap
                 id = id.removesuffix(".0")
             trials = by_candidate[whose][id]
-            # In a run's trials.jsonl, a trial that was made again replaces its earlier line.
-            place = (order, 0 if _is_trial_line(row) else number)
-            trials[place] = Recorded(*_answer(cells, self.fields, self.is_table), self._usage(number, cells))
+            if trials and _is_trial_line(row):  # a trial that was made again replaces its earlier line
+                trials[:] = [earlier for earlier in trials if earlier[0] != order]
+            usage = _NO_USAGE if cells.keys().isdisjoint(_USAGE) else self._usage(number, cells)
+            trials.append((order, Recorded(*_answer(cells, self.fields, self.is_table), usage)))
         if not by_candidate:
             raise EvalkitError(f"{path.name} has no rows. Record the outputs again, or remove its candidate.")
         return {
-            id: [trials[place] for place in sorted(trials)]
-            for name in self._chosen({name: set(rows) for name, rows in by_candidate.items()})
+            id: [recorded for _, recorded in sorted(trials, key=lambda pair: pair[0])]
+            for name in self._chosen(by_candidate)
             for id, trials in by_candidate[name].items()
         }
 
@@ -129,7 +131,7 @@ class _File:
         layouts: dict[tuple[str, ...], dict[str, str]] = {}
         # A NaN is the recorded system's own failure, and is kept as one.
         for number, row in read_rows(self.path, known, encoding=encoding, allow_nan=True):
-            if _is_trial_line(row) and row.get("unfinished"):
+            if row.get("unfinished") and _is_trial_line(row):
                 continue
             row = with_paths(row, nested) if nested else row
             if (columns := tuple(row)) not in layouts:
@@ -192,14 +194,14 @@ class _File:
                     usage[key] = amount
         return usage
 
-    def _chosen(self, ids: dict[str, set[str]]) -> list[str]:
+    def _chosen(self, ids: Mapping[str, Collection[str]]) -> list[str]:
         """Whose rows to score, of the values in a `candidate` column."""
         if wanted := self.candidate.candidate:
             if wanted not in ids:
                 problem = not_one_of("the candidate", wanted, filter(None, ids))
                 raise EvalkitError(f"{self.path.name}: {problem} Correct candidate under {self.table}.")
             return [wanted]
-        if self.owner in ids:
+        if self.owner and self.owner in ids:
             return [self.owner]
         if sum(map(len, ids.values())) > len(set().union(*ids.values())):
             raise EvalkitError(
@@ -248,7 +250,7 @@ def _equals_references(suite: Suite, rows: dict[str, list[Recorded]], name: str)
 
 
 def _row_counts(suite: Suite, name: str, rows: dict[str, list[Recorded]]) -> Iterator[str]:
-    k, ids = suite.config.trials, {case.id for case in suite.cases} | waiting_ids(suite)
+    k, ids = suite.config.trials, {case.id for case in suite.cases} | _waiting_ids(suite)
     surplus = {id: extra for id, found in rows.items() if (extra := len(found) - (k if id in ids else 0)) > 0}
     if surplus:
         hidden = {case.id for case in suite.cases if case.held_out}
@@ -291,8 +293,9 @@ def _is_null(cell: Any) -> bool:
 
 def _answer(cells: dict[str, Any], fields: dict[str, OutputField], is_table: bool) -> tuple[Any, str | None]:
     """The output, or the error."""
-    if "error" not in fields and as_flag(error := cells.get("error")) is not False and not _is_null(error):
-        return None, as_text(cells["error"])
+    error = None if "error" in fields else cells.get("error")
+    if error is not None and as_flag(error) is not False and not _is_null(error):
+        return None, as_text(error)
     given = {name: cells[name] for name in fields if name in cells}
     if "output" in cells and "output" not in fields and not (given and is_blank(cells["output"])):
         return cells["output"], None
