@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit.analysis.duplicates import words
 from evalkit.formatting import listing, percent
 from evalkit.suite.config import Config, OutputField
-from evalkit.suite.values import as_list
+from evalkit.suite.values import as_list, words
 
 LIKELY = 0.75
 _NEIGHBOURS = 5
