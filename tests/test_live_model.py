@@ -64,6 +64,12 @@ def test_every_trial_completes_with_real_token_counts(port, tmp_path):
     assert result["cost_usd"] is None
 
 
+def test_a_few_shot_template_gets_answers_of_the_right_shape(port, tmp_path):
+    out = tmp_path / "out"
+    run_command(shipped_suite(tmp_path / "tickets", port), out, "-c", "local-few-shot", "--limit", "2", patience=900)
+    assert summary(out)["candidates"]["local-few-shot"]["metrics"]["shape"]["count"] == 2
+
+
 def test_a_model_that_the_server_lacks_stops_the_run(port, tmp_path):
     suite = shipped_suite(tmp_path / "tickets", port, "other")
     result = run_command(suite, tmp_path / "out", "-c", "local-model", code=2)

@@ -173,10 +173,12 @@ def test_a_dry_run_counts_the_calls_that_the_run_then_makes(suite, model, ask, s
 
 
 def test_the_commands_dry_run_needs_no_key_and_writes_nothing(suite, model, server, tmp_path):
-    folder = suite(3, {"mine": model(api_key_env="NO_SUCH_VARIABLE")})
+    cases = [{"input": {"subject": "Hi", "text": "Help"}, "expected": "a"}] * 3
+    folder = suite(cases, {"mine": model(api_key_env="NO_SUCH_VARIABLE")})
     before = set(tmp_path.rglob("*"))
     done = command("run", folder, "--dry-run", "--json", cwd=tmp_path)
     assert "would make 3 calls, at an estimated $" in done.stderr
+    assert "does not reach the model: subject" in done.stderr
     assert json.loads(done.stdout)["estimates"][0]["calls"] == 3
     assert set(tmp_path.rglob("*")) == before and not server.requests
 

@@ -85,10 +85,10 @@ def _named(suite: Suite, config: Candidate, spec: str, scheduler: str | None) ->
     as_held = session_identity(spec, suite.folder)
     if is_elsewhere:
         if as_held():
-            ready.warning = f"{spec} ran in other processes, from its files, not as this session holds {modules}."
+            ready.warning = f"{spec} is called in other processes, from its files, not as this session holds {modules}."
         return ready
     if (held := _identified(ready, as_held)).source_sha256 != ready.source_sha256:
-        changed = f"{spec} ran as this session holds {modules}, which may differ from a fresh import."
+        changed = f"{spec} is called as this session holds {modules}, which may differ from a fresh import."
         held.warning = " ".join(filter(None, [ready.warning, changed, "To run what is saved, use importlib.reload."]))
     return held
 

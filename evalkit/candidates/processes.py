@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from evalkit.candidates.estimators import Fields, as_function
 from evalkit.candidates.secrets import scrub
 from evalkit.candidates.work import Job, Outcome, Work, failed
 from evalkit.candidates.workers import Worker, call, supervise
@@ -26,7 +25,7 @@ class Target(NamedTuple):
     """What a process is to call."""
 
     spec: str
-    fields: Fields  # in case the spec names an estimator
+    fields: tuple[list[str], bool, str | None]  # the Fields that it fills, if it is an estimator
 
 
 class Child:
@@ -130,7 +129,11 @@ def _serve(target: Target, folder: Path) -> None:
 
     with suppress(BrokenPipeError), suite_code(folder):
         try:
-            function = as_function(import_function(target.spec), target.fields)
+            function = import_function(target.spec)
+            if hasattr(function, "predict"):
+                from evalkit.candidates.estimators import Fields, as_function  # loads numpy
+
+                function = as_function(function, Fields(*target.fields))
         except EvalkitError as error:
             return reply(scrub(str(error)))
         reply(None)

@@ -79,8 +79,10 @@ def choose(config: Config, candidates: Candidates) -> dict[str, Candidate | Func
     for name, candidate in named.items():
         # The name of a list of models or prompts stands for all its combinations.
         is_list = isinstance(candidate, str) and candidate == name and name not in config.candidates
-        family = {each: c for each, c in config.candidates.items() if is_list and each.startswith(f"{name}/")}
-        chosen |= family or {name: find(candidate)}
+        if family := {each: c for each, c in config.candidates.items() if is_list and each.startswith(f"{name}/")}:
+            chosen |= family
+        else:
+            chosen[name] = find(candidate)
     return chosen
 
 

@@ -110,7 +110,7 @@ def _asks_alike(source: Source | None, was: Config, name: str | None, ready: Rea
     return _contract(was, was.candidates[name or next(iter(was.candidates))]) == _contract(config, ready.config)
 
 
-def _contract(config: Config, candidate: Candidate) -> Any:
+def _contract(config: Config, candidate: Candidate) -> object:
     """What a model's request or stored output takes from the suite, and the hash leaves out."""
     fields = {name: field.model_dump() for name, field in config.output.items()}
     return output_schema(config, candidate), candidate.logprobs and (fields, config.parse)

@@ -140,6 +140,9 @@ def dry_run(suite: Suite | PathArg, options: Options) -> pd.DataFrame:
     """What `run_suite` would call and cost, with the columns of `estimate`. Calls and writes nothing."""
     with ExitStack() as held:
         prepared = _prepare(suite, options, held)
+        for name, source in prepared.manifest.sources.items():
+            if source.warning:
+                say(f"{name}: {source.warning}")
         return estimate(prepared.calls, prepared.log(prepared.folder))
 
 
