@@ -6,14 +6,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from small_suites import DEADLINE, SCRIPTS, write
-
-
-def write_suite(folder, candidate, *, code=None, cases=3, wrap=str, **settings):
-    """One candidate, "mine". Case N's ticket is "tN", and "billing" is always right."""
-    rows = [{"id": str(n), "input": wrap(f"t{n}"), "expected": "billing"} for n in range(1, cases + 1)]
-    config = {"output": {"label": {"labels": ["billing", "bug"]}}, "candidates": {"mine": candidate}}
-    return write(folder, rows, {"mine": code} if code else None, **config | settings)
+from small_suites import DEADLINE, SCRIPTS
 
 
 def lines(out):

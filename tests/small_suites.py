@@ -34,6 +34,13 @@ def write(folder, cases, code=None, **settings):
     return folder
 
 
+def write_suite(folder, candidate, *, code=None, cases=3, wrap=str, **settings):
+    """One candidate, "mine". Case N's ticket is "tN", and "billing" is always right."""
+    rows = [{"id": str(n), "input": wrap(f"t{n}"), "expected": "billing"} for n in range(1, cases + 1)]
+    config = {"output": {"label": {"labels": ["billing", "bug"]}}, "candidates": {"mine": candidate}}
+    return write(folder, rows, code and {"mine": code}, **config | settings)
+
+
 def scripted(answers=None, otherwise="a"):
     """Answers by the ticket's last word. A tuple has an answer for each call, and an exception is raised."""
     script, calls = {str(key): value for key, value in (answers or {}).items()}, Counter()

@@ -24,8 +24,8 @@ from real_runs import (
     start_run,
     totals,
     wait_until,
-    write_suite,
 )
+from small_suites import write_suite
 
 import evalkit
 from evalkit.errors import EvalkitError

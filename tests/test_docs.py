@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from chat_server import ChatServer, Response, error
-from real_runs import kinds, lines, run_command, summary, write_suite
+from real_runs import kinds, lines, run_command, summary
+from small_suites import write_suite
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

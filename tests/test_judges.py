@@ -213,7 +213,7 @@ def test_a_judge_added_later_grades_on_resume_without_a_call_to_the_candidate(ro
     done = graded(write(root / "suite", 10, output=fields), "bad")
     again = done.score(graded_suite(root), out=root / "again")
     assert "has graded nothing" in gate(again)["reason"]
-    resumed = graded(root / "suite", out=again.folder, resume=True)
+    resumed = graded(root / "suite", "bad", out=again.folder, resume=True)
     assert (gate(resumed)["result"], ratio(mine(resumed)["judges"]["fair"]["raw"])) == ("pass", (9, 10))
     assert mine(resumed)["attempts"] == 10
 

@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 import pytest
 from chat_server import ANSWER, DROP, HANG, ChatServer, Response, anthropic, error, gemini_error, openai
-from real_runs import closed_port, kinds, lines, summary, write_suite
+from real_runs import closed_port, kinds, lines, summary
+from small_suites import write_suite
 
 import evalkit
 from evalkit.candidates import chat, models
