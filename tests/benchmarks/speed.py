@@ -1,7 +1,7 @@
 """Times whole evalkit processes against pydantic-evals and against a model's own pace. Not a test.
 
     python -m venv /tmp/peer && /tmp/peer/bin/pip install pydantic-evals
-    python tests/benchmarks/speed.py --peer /tmp/peer/bin/python [PART]...
+    python tests/benchmarks/speed.py --peer /tmp/peer/bin/python [--release PYTHON] [PART]...
 
 Needs Linux, and Chromium for the part that opens a report.
 """
@@ -67,9 +67,9 @@ def suite(name, cases, candidate='python = "candidates:keyword"'):
     return folder
 
 
-def evalkit(*arguments, out="out", trials=None):
+def evalkit(*arguments, out="out", trials=None, python=sys.executable):
     shutil.rmtree(out, ignore_errors=True)
-    measured = measure(sys.executable, "-m", "evalkit", *arguments, "--out", out)
+    measured = measure(python, "-m", "evalkit", *arguments, "--out", out)
     for result in json.loads(Path(out, "summary.json").read_text())["candidates"].values():
         if trials and result["metrics"]["completed"]["count"] != trials:
             sys.exit(f"Only {result['metrics']['completed']['count']} of {trials} trials completed.")
@@ -79,13 +79,15 @@ def evalkit(*arguments, out="out", trials=None):
 def peer(options):
     for cases, k, times in ((10, 1, 7), (10_000, 3, 3)):
         folder = suite(f"peer-{cases}", cases)
-        ours, theirs = medians(
-            times,
-            lambda folder=folder, k=k, n=cases * k: evalkit("run", folder, "-k", k, "--no-report", trials=n),
-            lambda folder=folder, k=k: measure(options.peer, HERE / "peer.py", folder / "cases.jsonl", k),
+        run = partial(evalkit, "run", folder, "-k", k, "--no-report", trials=cases * k)
+        runs = [partial(run, python=python) for python in (sys.executable, options.release) if python]
+        theirs, ours, *release = medians(
+            times, partial(measure, options.peer, HERE / "peer.py", folder / "cases.jsonl", k), *runs
         )
         ratio = ours.seconds / theirs.seconds
         print(f"{cases:,} × {k}: {ours} against {theirs}: {ratio:.2f} of its time, {1 / ratio:.1f} times as fast")
+        for released in release:
+            print(f"  the release: {released}, {theirs.seconds / released.seconds:.1f} times as fast")
 
 
 def calls(options):
@@ -117,8 +119,9 @@ def scale(options):
 def report(options):
     from playwright.sync_api import sync_playwright
 
-    (small,) = medians(3, lambda: evalkit("run", HERE.parent.parent / "cases" / "tickets"))
-    print(f"cases/tickets with its report: {small}")
+    pythons = filter(None, (sys.executable, options.release))
+    small = medians(5, *(partial(evalkit, "run", HERE.parent.parent / "cases" / "tickets", python=p) for p in pythons))
+    print(f"cases/tickets with its report: {'; the release: '.join(map(str, small))}")
     large, page = evalkit("run", suite("report", 100_000), trials=100_000), Path("out/report.html").resolve()
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
@@ -150,6 +153,22 @@ def analyses(options):
         print(f"{name}, 100,000 cases: {large.seconds:.1f} s, {large.seconds / small.seconds:.1f} times that of 10,000")
 
 
+def dataframe(options):
+    import pandas as pd
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    import evalkit as package
+
+    train, test = (pd.read_csv(options.data / "banking77" / f"{part}.csv") for part in ("train", "test"))
+    model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=10))
+    model.fit(train["text"], train["category"])
+    start = time.perf_counter()
+    run = package.evaluate(test, input="text", expected="category", candidates=model, quiet=True)
+    print(f"A pipeline on BANKING77 through evaluate: {time.perf_counter() - start:.1f} s\n{run}")
+
+
 def processes(options):
     folders = [suite(kind, 400, f'python = "candidates:busy"\nexecutor = "{kind}"') for kind in ("thread", "process")]
     # The same calls without evalkit: two virtual cores do not always give twice the speed.
@@ -165,10 +184,13 @@ def processes(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peer, calls, scale, report, analyses, processes)}
+    parts = {part.__name__: part for part in (peer, calls, scale, report, analyses, dataframe, processes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--peer", type=os.path.abspath, default=sys.executable, help="a Python with pydantic-evals")
+    parser.add_argument("--release", type=os.path.abspath, help="a Python with an earlier evalkit, to time beside")
+    data = os.environ.get("EVALKIT_PUBLIC_DATA", ".")
+    parser.add_argument("--data", type=lambda path: Path(path).resolve(), default=data, help="the public data sets")
     options, HERE = parser.parse_args(), HERE.resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
