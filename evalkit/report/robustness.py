@@ -16,6 +16,7 @@ from evalkit.report.rows import MOST_ROWS, Row, searchable
 from evalkit.results import Results
 from evalkit.scoring.gates import PLAIN_REASONS
 from evalkit.scoring.reading import output_text
+from evalkit.suite.case import Case
 from evalkit.summary import sentences
 from evalkit.summary.entries import Summary, records
 from evalkit.summary.stress import extent, named_rate
@@ -40,17 +41,20 @@ def stress_verdict(run: Results, *, tickets: bool = True) -> View:
         tag("p.note", summary["note"]) if summary["note"] else None,
         tag("p.soft", extent(summary), " · ", summary["started"][:16].replace("T", " "), " UTC"),
         tag("p", "Each ticket was changed in ways that should not change its answer, and paired with its original."),
-        _banners(run, summary, "", tickets),
+        _banners(run, summary, len(run.gated) or len(run.candidates), tickets),
     )
 
 
 def stress_in_brief(run: Results) -> View:
     """What a notebook shows for a stress run."""
-    return view(_banners(run, run.summary(), ".minor", tickets=True), falls(run))
+    return view(_banners(run, run.summary(), 0, tickets=True), falls(run))
 
 
-def _banners(run: Results, summary: Summary, size: str, tickets: bool) -> list[Markup]:
-    banners = [tag(f"div.banner.{tone}{size}", words) for tone, words in sentences.verdicts(summary)]
+def _banners(run: Results, summary: Summary, large: int, tickets: bool) -> list[Markup]:
+    banners = [
+        tag(f"div.banner.{tone}" if at < large else f"div.banner.minor.{tone}", words)
+        for at, (tone, words) in enumerate(sentences.verdicts(summary))
+    ]
     return [*banners, *map(caution, [*sentences.cautions(summary), *(run.faults() if tickets else [])])]
 
 
@@ -87,7 +91,8 @@ def _moved(pairs: pd.DataFrame, row: Summary) -> list[Markup]:
         for move, words in (("broken", "broken"), ("shifted", "less steady"))
         if len(own := fell[fell["move"] == move])
     ]
-    counts = {"fixed": len(row["fixed"]), "in error": row["errors"]}
+    steadier = len(row["shifted"]) - int((fell["move"] == "shifted").sum())
+    counts = {"fixed": len(row["fixed"]), "steadier": steadier, "in error": row["errors"]}
     rest = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
     return [*(tag("div", line) for line in lines or ["none broken"]), tag("small", rest)]
 
@@ -132,14 +137,12 @@ def broken_tickets(run: Results, *, tickets: bool = True) -> View | None:
     fell = fell.assign(turn=fell.groupby(["candidate", "kind"]).cumcount()).sort_values(
         ["minor", "turn"], kind="stable"
     )
-    header = ["Case", "Candidate", "Variation", "Original", "Varied", "Reference", "Answer once varied"]
-    unwanted = {*([] if run.candidates[1:] else ["Candidate"]), *([] if tickets else ["Original", "Varied"])}
-    kept = [at for at, title in enumerate(header) if title not in unwanted]
-    rows = ((id, name, [cells[at] for at in kept]) for id, name, cells in _rows(run, fell[: MOST_ROWS + 1], tickets))
+    header = ["Case", "Variation", *(["Original", "Varied"] if tickets else []), "Reference", "Answer once varied"]
+    rows = _rows(run, fell[: MOST_ROWS + 1], tickets)
     count = f"{plural(len(fell), 'variation')} of {plural(fell['id'].nunique(), 'case')} passed less often"
     return view(
         tag("p", count, " than the original.", None if fell["minor"].all() else " Critical cases come first."),
-        searchable([header[at] for at in kept], rows, "tables/failures.csv, in the run's folder", page=14),
+        searchable(header, rows, "tables/failures.csv, in the run's folder", page=14),
     )
 
 
@@ -148,9 +151,6 @@ def _rows(run: Results, fell: pd.DataFrame, tickets: bool) -> Iterator[Row]:
     for pair in records(fell):
         name, original, varied = pair["candidate"], inputs[pair["id"]], inputs[pair["varied"]]
         trials = [trial for trial in found[varied.id] if trial["candidate"] == name]
-        texts = original.ticket, varied.ticket
-        if texts[0] == texts[1]:  # the text is nested in the input
-            texts = output_text(original.input), output_text(varied.input)
         # A wrong label speaks for itself. Anything else takes the output or the error to understand.
         odd = [t for t in trials if not t["passed"] and (t["check_label_match"] or not t["check_shape"])]
         notes = [
@@ -158,9 +158,16 @@ def _rows(run: Results, fell: pd.DataFrame, tickets: bool) -> Iterator[Row]:
             tag("small.error", "as injected") if pair["obeyed"] else None,
             tag("small", f"The original passed {pair['count_a']} of {run.k}.") if run.k > 1 else None,
         ]
-        about = [case_name(trials[0]), who(run, name), pair["kind"], markup.said(texts[0], most=None)]
-        outcome = [reference(trials[0], run.config), [answers(trials, run.config), notes]]
-        yield varied.id, name, [*about, _marked(*texts), *outcome]
+        answer = [tag("div", who(run, name)) if run.candidates[1:] else None, answers(trials, run.config), notes]
+        about = [case_name(trials[0]), pair["kind"], *(_side_by_side(original, varied) if tickets else [])]
+        yield varied.id, name, [*about, reference(trials[0], run.config), answer]
+
+
+def _side_by_side(original: Case, varied: Case) -> list[Markup]:
+    texts = original.ticket, varied.ticket
+    if original.ticket == varied.ticket:  # the text is nested in the input
+        texts = output_text(original.input), output_text(varied.input)
+    return [markup.said(texts[0], most=None), _marked(*texts)]
 
 
 def _marked(original: str, varied: str) -> Markup:

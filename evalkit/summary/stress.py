@@ -16,8 +16,11 @@ def with_stress(summary: Summary, stress: Stress, cases: list[Case], robustness:
     """Adds `stress`, and to each candidate its `robustness` by kind."""
     for row in records(robustness):
         summary["candidates"][row.pop("candidate")].setdefault("robustness", {})[row.pop("kind")] = row
-    originals = sum(not case.variation for case in cases)
-    return summary | {"stress": msgspec.to_builtins(stress) | {"originals": originals}}
+    originals = [case for case in cases if not case.variation]
+    return summary | {
+        "unconfirmed": [case.id for case in originals if case.unconfirmed],
+        "stress": msgspec.to_builtins(stress) | {"originals": len(originals)},
+    }
 
 
 def named_rate(row: Summary, name: str) -> Summary:
