@@ -66,9 +66,10 @@ def confusions(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = 
     named = frame.assign(**{side: prefix + frame[side].map(str) for side in ("expected", "predicted")})
     pairs = named.groupby(["expected", "predicted"], sort=False, as_index=False)[["count"]].sum()
     pairs = pairs.sort_values("count", ascending=False, kind="stable")
+    kept = pairs[np.all([pd.factorize(pairs[side])[0] < most for side in ("expected", "predicted")], axis=0)]
     # In order of size they would form a diagonal, which reads as the right answers.
-    rows, columns = (sorted(pairs[side].unique()[:most], key=str.casefold) for side in ("expected", "predicted"))
-    grid = pairs.pivot_table("count", "expected", "predicted").reindex(index=rows, columns=columns)
+    rows, columns = (sorted(kept[side].unique(), key=str.casefold) for side in ("expected", "predicted"))
+    grid = kept.pivot_table("count", "expected", "predicted").reindex(index=rows, columns=columns)
     names = [[_short(name, 44) for name in side] for side in (rows, columns)]
     left, below = (0.068 * max(map(len, side)) for side in names)
     cell = 0.25 if max(grid.shape) > 8 else 0.36
@@ -322,7 +323,7 @@ def _intervals(rows: pd.DataFrame, ax: Axes | None, words: Callable[[Any], str])
     for row in rows.to_dict("records"):
         ax.text(1.035, row["y"], words(row), transform=ax.get_yaxis_transform(), va="center", fontsize=8.5)
     middles = rows.groupby("row", sort=False)["y"].mean()
-    ax.set_yticks(middles, [fill(_short(name, 52), 22) for name in middles.index], linespacing=1, **_TEXT)
+    ax.set_yticks(middles, [fill(_short(name, 52), 22) for name in middles.index], linespacing=1.15, **_TEXT)
     ax.set_ylim(rows["y"].max() + 0.8, -0.8)
     ax.tick_params(axis="y", length=0, pad=7)
     ax.spines["left"].set_visible(False)

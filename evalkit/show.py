@@ -112,8 +112,10 @@ def suspect_labels(run: Results, *, tickets: bool = True) -> View | None:
     """The likeliest wrong references."""
     found = run.suspect_labels().query("likely")
     columns = ["id", *(["ticket"] if tickets else []), "reference", "suggested", "why"]
-    note = tag("p", f"The reference may be what is wrong in {plural(len(found), 'case')}. Judge each by the policy.")
-    return _view(note, tabulate(found[columns].head(20), most=5)) if len(found) else None
+    count = markup.cases(plural(len(found), "case"), list(found["id"]), about="a suspect reference")
+    note = tag("p", "The reference may be what is wrong in ", count, ". The likeliest come first, up to 20.")
+    advice = tag("small", "Judge each by the policy: candidates can agree and be wrong.")
+    return _view(note, tabulate(found[columns].head(20), most=5), advice) if len(found) else None
 
 
 def thresholds(run: Results, *, precision: float = 0.9) -> View | None:
@@ -158,7 +160,10 @@ def reports(runs: pd.DataFrame) -> View | None:
 def over_time(runs: pd.DataFrame) -> View | None:
     """For each suite in a `history`, a chart, and a table with a link to each report."""
     runs = runs.assign(started=runs["time"], folder=[str(Path(report).parent) for report in runs["report"]])
-    parts = [[tag("h3", str(suite)), chart(plot.history(own)), reports(own)] for suite, own in runs.groupby("suite")]
+    parts = [
+        [tag("h3", str(suite)), chart(plot.history(own[own["partial"].isna()])), reports(own)]
+        for suite, own in runs.groupby("suite")
+    ]
     return View(link_files(markup.view(parts).data, Path.cwd())) if parts else None
 
 

@@ -40,7 +40,7 @@ def trials_of(trials: pd.DataFrame, ids: Iterable[str]) -> dict[str, list[Trial]
 def case_name(trial: Trial) -> Markup:
     flags = [[" ", tag(f"span.flag.{flag}", flag.replace("_", " "))] for flag in FLAGS if trial.get(flag)]
     group = [" ", tag("small", trial["group"])] if trial["group"] else None
-    return joined([markup.case_link(trial["id"]), flags, group])
+    return joined([tag("span.figure", markup.case_link(trial["id"]), flags[:1]), flags[1:], group])
 
 
 def reference(trial: Trial, config: Config) -> Markup:

@@ -3,11 +3,13 @@
 from math import comb
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evalkit.analysis.differences import difference, fractions, pair_trials
 from evalkit.analysis.slices import every_slice
 from evalkit.results import Results
+from evalkit.scoring.intervals import rate
 from evalkit.scoring.metrics import by_candidate, case_column, cases_of, tally
 from evalkit.suite.case import slices
 from evalkit.suite.values import as_list, fold
@@ -62,9 +64,7 @@ def with_tickets(run: Results, frame: pd.DataFrame) -> pd.DataFrame:
             missed=[list(missed.get(key, ())) for key in keys], mistaken=[list(mistaken.get(key, ())) for key in keys]
         )
     if "slice" in frame:
-        members = every_slice(run.shown).drop_duplicates("slice").set_index("slice")["ids"]
-        failing = {name: set(own.loc[~own["passed"], "id"]) for name, own in trials.items()}
-        return frame.assign(ids=[[id for id in members[r["slice"]] if id in failing[r["candidate"]]] for r in rows])
+        return _with_rest(run, frame)
     if "metric" not in frame:
         return frame
     by = {
@@ -81,6 +81,17 @@ def with_tickets(run: Results, frame: pd.DataFrame) -> pd.DataFrame:
         return list(cases.loc[against, "id"])
 
     return frame.assign(ids=list(map(ids, rows)))
+
+
+def _with_rest(run: Results, weak: pd.DataFrame) -> pd.DataFrame:
+    """Weak slices with their failing cases, and with the count and interval of the other cases' rate."""
+    members, counts = every_slice(run.shown).drop_duplicates("slice").set_index("slice")["ids"], passes(run)
+    rows = []
+    for name, key in zip(weak["candidate"], weak["slice"], strict=True):
+        inside, rest = counts.loc[members[key], name], counts[name].drop(members[key]).to_numpy(int)
+        figures = {f"rest_{part}": x for part, x in rate(rest, np.full(len(rest), run.k)).items() if part != "value"}
+        rows.append(figures | {"ids": list(inside.index[inside < run.k])})
+    return weak.assign(**dict(pd.DataFrame(rows, weak.index).items()))
 
 
 def _counts_against(trials: pd.DataFrame, metric: str) -> "pd.Series[bool]":

@@ -56,7 +56,7 @@ def style(frame: pd.DataFrame) -> "Styler":
 
 
 def tabulate(frame: pd.DataFrame, most: int | None = None, *, hide: tuple[str, ...] = ()) -> Markup | None:
-    """The same table as a part of a view. Rows past `most` fold away."""
+    """The same table as a part of a view. Rows past `most` fold away, and an empty column is left out."""
     frame = _flat(frame)
     parts = {column: named for column, named in _parts(frame).items() if column not in hide}
     colours = markup.colours_in(frame)
@@ -64,7 +64,10 @@ def tabulate(frame: pd.DataFrame, most: int | None = None, *, hide: tuple[str, .
         [_cell(column, named, colours, row, row[column]) for column, named in parts.items()]
         for row in frame.to_dict("records")
     ]
-    return markup.table([_title(*pair) for pair in parts.items()], rows, most=most) if rows else None
+    filled = [at for at in range(len(parts)) if any(joined(row[at]) for row in rows)]
+    titles = [_title(*pair) for pair in parts.items()]
+    rows = [[row[at] for at in filled] for row in rows]
+    return markup.table([titles[at] for at in filled], rows, most=most) if rows else None
 
 
 def _flat(frame: pd.DataFrame) -> pd.DataFrame:
@@ -96,7 +99,9 @@ def _parts(frame: pd.DataFrame) -> dict[str, dict[str, str]]:
 
 
 def _title(column: str, named: Mapping[str, str]) -> str:
-    return "Rate" if column == "value" and "of" in named else column_title(column)
+    if column == "value" and named:
+        return "Rate" if "of" in named else "Mean"
+    return column_title(column)
 
 
 def _labelled(column: str, named: Mapping[str, str], colours: Mapping[str, str], row: Any, value: Any) -> str:
@@ -132,8 +137,8 @@ def _cell(column: str, named: Mapping[str, str], colours: Mapping[str, str], row
 
 def _tickets(column: str, ids: list[str], row: Mapping[str, Any]) -> Markup:
     about = ", ".join(filter(None, [_about(row), column if column in ("missed", "mistaken") else ""]))
-    if column in ("missed", "mistaken"):
-        return markup.cases(figure(formatting.plural(len(ids), "ticket") if ids else ""), ids, _candidate(row), about)
+    if ids and column in ("missed", "mistaken"):
+        return markup.cases(figure(formatting.plural(len(ids), "ticket")), ids, _candidate(row), about)
     return markup.case_links(ids, 3, _candidate(row), about)
 
 

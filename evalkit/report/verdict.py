@@ -48,7 +48,7 @@ def verdict(run: Results, *, tickets: bool = True) -> View:
         return view(parts, _causes(run, ranked[0]))
     for name in names:
         details = _gates(name, results[name]["gates"]), _causes(run, name), _blockers(run, name, results[name], tickets)
-        parts.append(tag("div.printed", fold(["The gates for ", who(run, name)], details, opened=name in deciding[:2])))
+        parts.append(tag("div.printed", fold(["The gates for ", who(run, name)], details, opened=name in deciding[:3])))
     return view(parts)
 
 
@@ -151,6 +151,8 @@ def _causes(run: Results, name: str) -> Markup | None:
         "evidence": "without a true quote",
     }
     for check in dict.fromkeys(["shape", "label_match", *run.config.check_names]):
+        if check == "label_match" and run.config.abstain_field:
+            faults["with a false abstention"] = failed["abstained"].fillna(False).astype(bool) & ~failed["may_abstain"]
         faults[words.get(check, f"failing {check}")] = ~failed[f"check_{check}"].fillna(True).astype(bool)
     faults["with a check that gave no answer"] = ~failed["passed"]
     first = pd.DataFrame(faults).idxmax(axis="columns")

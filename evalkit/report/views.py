@@ -21,6 +21,7 @@ from evalkit.report.style import tabulate
 from evalkit.report.wording import CUT_SHORT, row_in_words
 from evalkit.results import Results
 from evalkit.suite.case import describe_where
+from evalkit.suite.config import Never
 from evalkit.summary.entries import records
 
 _MOST_ROWS = 200  # of one candidate's table
@@ -28,6 +29,7 @@ _KINDS = CUT_SHORT | {
     "bad_json": "bad JSON",
     "wrong_shape": "JSON with an invalid field or label",
     "missing": "no recorded row",
+    "not_sent": "empty ticket, not sent",
 }
 
 
@@ -69,34 +71,25 @@ def open_only(run: Results) -> Markup | None:
 
 def failing(run: Results, rates: pd.DataFrame) -> View | None:
     """For rows of `run.metrics()`: how many tickets count against each, as a link to them."""
-    rows = [row for row in records(with_tickets(run, rates)) if row.get("ids")]
-    if not rows:
-        return None
     keys = [key for key in rates.columns[: list(rates).index("metric")] if key != "candidate"]
-    names, grid = list(rates["candidate"].unique()), dict[str, dict[str, Markup]]()
-    for row in rows:
-        title = (
-            row_in_words(row, keys) if keys and rates["metric"].nunique() == 1 else row_in_words(row, [*keys, "metric"])
-        )
-        count = markup.figure(plural(len(row["ids"]), "ticket"))
-        grid.setdefault(title, {})[row["candidate"]] = cases(count, row["ids"], row["candidate"], f"against {title}")
+    if not keys or rates["metric"].nunique() > 1:
+        keys.append("metric")
+    grid: dict[str, dict[str, Markup]] = {}
+    for row in records(with_tickets(run, rates)):
+        cells = grid.setdefault(title := row_in_words(row, keys), {})
+        if ids := row.get("ids"):
+            count = markup.figure(plural(len(ids), "ticket"))
+            cells[row["candidate"]] = cases(count, ids, row["candidate"], f"counting against {title}")
+    names = list(rates["candidate"].unique())
     header = [f"{'Open tickets' if run.hidden else 'Tickets'} that count against", *(who(run, name) for name in names)]
-    return view(
-        markup.table(header, [[title, *(cells.get(n, "none") for n in names)] for title, cells in grid.items()])
-    )
+    rows = [[title, *(cells.get(name, "none") for name in names)] for title, cells in grid.items() if cells]
+    rules = [_rule(name, rule) for name, rule in run.config.never.items() if name in set(rates["metric"])]
+    return view(markup.table(header, rows) if rows else None, rules) if rows or rules else None
 
 
-def own_checks(run: Results) -> View | None:
-    """What the suite's `never` rules mean."""
-    rules = [
-        [
-            tag("b", name),
-            f": never {describe_where(rule.output)}",
-            f" where {describe_where(rule.where)}. " if rule.where else ". ",
-        ]
-        for name, rule in run.config.never.items()
-    ]
-    return view(tag("small", rules)) if rules else None
+def _rule(name: str, rule: Never) -> Markup:
+    where = f" where {describe_where(rule.where)}" if rule.where else ""
+    return tag("small", tag("b", name), f": never {describe_where(rule.output)}{where}.")
 
 
 def agreement(run: Results) -> View | None:

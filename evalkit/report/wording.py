@@ -6,7 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-CUT_SHORT = {"cut_off": "cut off", "refused": "refused", "empty": "empty", "not_storable": "not JSON data"}
+CUT_SHORT = {
+    "cut_off": "cut off",
+    "refused": "refused",
+    "empty": "empty",
+    "not_storable": "not JSON data",
+    "schema_failed": "did not fit the schema",
+    "several_tool_calls": "several tool calls",
+}
 _METRICS = {
     "completed": "gave an output (completed)",
     "shape": "well formed (shape)",
@@ -49,6 +56,7 @@ _COLUMNS = {
     "output_tokens": "Tokens out",
     "q_value": "q-value",
     "cost_usd": "Fees",
+    "spent_usd": "Spent in this run",
     "cost_usd_per_1000": "Per 1,000 tickets",
 }
 
