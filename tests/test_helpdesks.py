@@ -175,6 +175,7 @@ def test_of_several_arrays_one_is_chosen_by_name(take):
         (rows(zendesk), {"predicted": ["custom_fields"]}, "holds objects"),
         (rows(zendesk), {"inputs": ["comments"]}, 'holds objects.*"comments.first"'),
         ('id,text,label\n1,a,"{""id"": 1}"\n2,b,bug', {}, "row 2.*an object, not a label"),
+        ([{"talk": [{"name": ANN, "text": "Hi"}], "type": "bug"}], {"inputs": ["talk"]}, '"talk.first"'),
         (rows(intercom), {}, '"tags".*"type" was not taken, since it is the same in every row'),
         ([row | {"customFields": []} for row in rows(help_scout)], {}, '"type" was not taken, since it is the channel'),
         (rows(jira), {"markup": ["markdown"]}, "not one of auto, html, jira, text"),

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -211,9 +212,12 @@ class Choice:
     ) -> str | None:
         """The first column with one of these names. It must vary, unless its name or its one value is `given`."""
         free = [column for column in self._values() if column not in taken and (empty or self.columns[column].rows)]
+        by_name = defaultdict(list)
+        for column in free:
+            by_name[plain(unrepeated(column))].append(column)
         meant = set(map(fold, given))
         for name in filter(None, map(plain, names)):
-            for column in (column for column in free if plain(unrepeated(column)) == name):
+            for column in by_name[name]:
                 found = self.columns[column]
                 if fold(column) in meant or (found.values and found.values <= meant):
                     return column

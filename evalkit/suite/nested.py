@@ -65,7 +65,7 @@ def shown(value: Any) -> Any:
     """The name of a tag, a choice or a person, or the names of a list of them. Any other value is as it was."""
     if isinstance(value, list):
         return value if _custom_fields(value) else [shown(item) for item in value]
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or not value.keys().isdisjoint(_MESSAGE_TEXTS):  # a message may name its author
         return value
     if as_text(value.get("type")).endswith(".list"):  # Intercom wraps each list so
         return shown(next((item for item in value.values() if isinstance(item, list)), []))
