@@ -244,7 +244,7 @@ def test_a_nested_person_is_suggested_and_taken_out(take, tmp_path, vendor, colu
         ("<p>If a<b then stop</p>", "If a<b then stop"),
         ("Hi, <br> it stops. <br> Thanks", "Hi,\nit stops.\nThanks"),
         ("Hello<div>it stops</div><div>again</div>", "Hello\nit stops\nagain"),
-        ('<span style="x">It <b>stops</b></span>', "It stops"),
+        ('<span style="x">It <b>stops</b></span>&nbsp;', "It stops"),
         ("<p>Type `x`:</p>\n<pre>a\n&lt;b&gt;</pre>\nSent from my phone", "Type `x`:\na\n<b>\nSent from my phone"),
         ("<!DOCTYPE html><html><head><title>T</title></head><body>It stops</body></html>", "It stops"),
         pytest.param("<div>" * 5000 + "deep", "deep", id="deep"),

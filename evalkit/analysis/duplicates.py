@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from evalkit.suite.case import Case
 from evalkit.suite.tables import with_progress
 from evalkit.suite.values import as_list, wording
-from evalkit.suite.values import words as words
 
 NEAR = 0.75  # the share of words and word pairs that two near-duplicates have in common
 _BANDS, _ROWS = 20, 4  # a pair at NEAR meets in some band 99.9% of the time

@@ -30,7 +30,7 @@ _COMMENT = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
 _DOCUMENT = re.compile(r"(?i)(?:<\?xml[^<>]*>\s*)?<(?:!doctype html|html|head|body|meta|style)\b[^<>]*>")
 _LAYOUT_TAG = re.compile(rf"(?i)<(/?)({_BLOCKS}|br|hr)(?:[\s/][^<>]*)?>")
 _INLINE_TAG = re.compile(rf"""(?i)</?(?:{_INLINE})(?:\s(?:"[^"<]*"|'[^'<]*'|[^<>"'])*+)?>""")
-_WRAPPED = re.compile(rf"(?is)<(?:{_INLINE})[\s>].*</(?:{_INLINE})>")
+_WRAPPED = re.compile(rf"(?is)<(?:{_INLINE})[\s>].*</(?:{_INLINE})>(?:\s|&nbsp;)*")
 _LINE, _BLOCK = "\x00", "\ufeff"  # free to mark breaks, once they are out of the text
 _MARKS = {**dict.fromkeys([*_BLOCKS.split("|"), "hr"], _BLOCK), "td": " ", "th": " "}
 
