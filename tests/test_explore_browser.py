@@ -71,7 +71,7 @@ def notebook(browser, folder, theme="JupyterLab Light"):
             idle.wait_for()
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
-        page.locator(".evalkit-panel .count").wait_for(state="attached")
+        page.locator(".evalkit-panel .count").first.wait_for(state="attached")
         expect(page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0)
         yield page
 

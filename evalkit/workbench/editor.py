@@ -1,6 +1,5 @@
 """Edits to a suite's files. Each is checked, and then written and logged in one step under the suite's lock."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -22,7 +21,6 @@ from evalkit.importer.destination import (
     has_production,
     is_held_out,
     one_spaced,
-    parts_of,
     reference_cells,
     refuse_workbook,
 )
@@ -34,12 +32,12 @@ from evalkit.suite.folder import PathArg, Suite, load_suite, resolve
 from evalkit.suite.journal import content, finish_write, locked, refuse_read_only, write_together
 from evalkit.suite.tables import dialect, find_column
 from evalkit.suite.validation import check_never_rules, read_config
-from evalkit.suite.values import as_flag, as_text, fold, sha256
+from evalkit.suite.values import as_flag, as_text, fold
 from evalkit.workbench.log import LOG, log_with
+from evalkit.workbench.new_tickets import KnownTickets, Ticket, regression_case
 from evalkit.workbench.settings import with_settings
 
 Answer = str | list[str] | Mapping[str, str | list[str] | None]
-Ticket = str | dict[str, str]
 ABSTAIN = "abstain"
 
 
@@ -152,10 +150,10 @@ class Editor:
         critical: bool = False,
     ) -> Saved:
         why, destination = _reason(why, names), destination_of(suite)
-        case = _regression(suite, ticket, expected, why, names)
+        case = regression_case(suite, ticket, read_references(suite, expected, {}), why, names)
         if critical:
             case["critical"] = True
-        if id := _present(case["input"], _by_part(destination)):
+        if id := KnownTickets(destination.inputs).find(case["input"]):
             named = "held out" if id in destination.held_out and not self.reveal else quoted(id)
             raise EvalkitError(f"The suite already has this ticket ({named}). Edit or label that one instead.")
         if predicted is not None and not has_production(suite.config):
@@ -163,7 +161,7 @@ class Editor:
         answers = [] if predicted is None else [{"id": case["id"], **read_references(suite, predicted, {})}]
         saved = self.add(suite, destination, [case], answers, {"action": "add_regression", "why": why}, who)
         stored = clip(one_spaced(case["input"]), 300)
-        saved.messages.append(f"Stored as: {stored} Check it: unlisted names and postal addresses stay.")
+        saved.messages.append(f"Stored as: {stored} (Check it: unlisted names and postal addresses stay.)")
         if has_production(suite.config) and not answers:
             saved.messages.append(f"{PRODUCTION} has no recorded answer to it, which a run counts as an error.")
         required = [name for name, field in suite.config.output.items() if field.required]
@@ -297,7 +295,7 @@ def add_regressions(
     cases, answers, outcomes = [], [], []
     with editor.opened() as current:
         destination, config = destination_of(current), current.config
-        present, hidden = _by_part(destination), destination.held_out
+        present, hidden = KnownTickets(destination.inputs), destination.held_out
         columns = {
             next(iter(config.fields("label"))): predicted,
             next(iter(config.fields("confidence")), ""): confidence,
@@ -307,14 +305,14 @@ def add_regressions(
         ):
             try:
                 ticket = destination.shaped(inputs, [as_text(row[column]) for column in inputs])
-                case = _regression(current, ticket, row[expected], why, names)
+                case = regression_case(current, ticket, read_references(current, row[expected], {}), why, names)
             except EvalkitError as error:
                 raise EvalkitError(f"Row {index}: {error}") from None
-            other = _present(case["input"], present)
+            other = present.find(case["input"])
             outcomes.append((None if other in hidden else other or case["id"], not other, ticket_text(case["input"])))
             if not other:
                 cases.append(case)
-                _index(present, case["id"], case["input"])
+                present.add(case["id"], case["input"])
                 if predicted and has_production(config):
                     answer = {field: row[column] for field, column in columns.items() if field and column}
                     answers.append({"id": case["id"], **answer})
@@ -356,54 +354,6 @@ def read_references(suite: Suite, given: Answer, kept: Expected) -> Expected:
         return References(suite.config).read({"expected": merged}, Layout(None, "", "expected", {}, {}, {}))
     except ValueError as problem:
         raise EvalkitError(f"Nothing was changed: {problem}") from None
-
-
-def input_keys(suite: Suite) -> list[str]:
-    """The parts of a ticket, where the suite's inputs are objects."""
-    model = suite.cases[0].input
-    return [] if isinstance(model, str) else [key for key, value in model.items() if isinstance(value, str)]
-
-
-def as_input(suite: Suite, ticket: Any) -> Ticket:
-    """In the form that the suite's candidates expect. Plain text goes into `text`, or else the last part."""
-    if not all(isinstance(part, str) for part in (ticket.values() if isinstance(ticket, dict) else [ticket])):
-        raise EvalkitError(f"The ticket {quoted(ticket)} is not text. Give a string, or a dict of strings.")
-    if not ticket_text(ticket).strip():
-        raise EvalkitError("The ticket is blank. Type or paste its text.")
-    if not (keys := input_keys(suite)):
-        return ticket_text(ticket)
-    parts = ticket if isinstance(ticket, dict) else {"text" if "text" in keys else keys[-1]: ticket}
-    for key in parts.keys() - set(keys):
-        raise EvalkitError(not_one_of("The ticket's key", key, keys))
-    return dict.fromkeys(keys, "") | parts
-
-
-def _regression(suite: Suite, ticket: Ticket, expected: Answer, why: str, names: Sequence[str]) -> Record:
-    typed = as_input(suite, ticket)
-    safe = redact(typed, names) if isinstance(typed, str) else {k: redact(v, names) for k, v in typed.items()}
-    id = f"reg-{sha256(one_spaced(safe))[:8]}"
-    return {"id": id, "input": safe, "expected": read_references(suite, expected, {}), "rationale": why.strip()}
-
-
-def _by_part(destination: Destination) -> dict[str, dict[str, set[str]]]:
-    """For each ticket's text, and each of its parts, the ids that have it with all their parts."""
-    index: dict[str, dict[str, set[str]]] = defaultdict(dict)
-    for id, value in destination.inputs.items():
-        _index(index, id, value)
-    return index
-
-
-def _index(index: dict[str, dict[str, set[str]]], id: str, value: Ticket) -> None:
-    parts = parts_of(value) | {one_spaced(value)}
-    for part in parts:
-        index[part][id] = parts
-
-
-def _present(value: Ticket, index: dict[str, dict[str, set[str]]]) -> str | None:
-    """The id that has this ticket, or has all of its parts."""
-    parts = parts_of(value)
-    holding = (id for id, theirs in index[max(parts, key=len)].items() if parts <= theirs)
-    return next(iter(index[one_spaced(value)]), None) or next(holding, None)
 
 
 def _read_back(suite: Suite, path: Path, new: bytes) -> Suite:

@@ -48,7 +48,7 @@ function scoresView(connect) {
     fill(notice, shown.notice);
     notice.hidden = !shown.notice;
   });
-  return { node: el("div.header", el("div.top", el("div", about, scores), notice, rescore), status), draw };
+  return { node: el("div.header", el("div.top", el("div", about, scores), rescore), status), notice, draw };
 }
 
 function filtersView(queue) {
@@ -209,7 +209,7 @@ function workbench(root, connect, signal) {
     queue.act("follow", { ids, candidate }).then(visit);
   }, { capture: true, signal });
 
-  fill(root, scores.node, el("div.tabs", { role: "tablist" }, tabs), pages.map(([, node]) => node));
+  fill(root, scores.node, el("div.tabs", el("div", { role: "tablist" }, tabs), scores.notice), pages.map(([, node]) => node));
   open(0);
   return {
     visit,

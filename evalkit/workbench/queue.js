@@ -112,7 +112,7 @@ function picker(onChange = () => {}) {
 
   function filter() {
     options = matches();
-    active = search.value.trim() || self.chosen || field.optional ? 0 : -1;
+    active = search.value.trim() || (field.multiple ? self.chosen : field.chosen) ? 0 : options.indexOf(null);
     if (!field.multiple) self.chosen = search.value.trim() ? (options.length ? [options[0]] : null) : field.chosen ?? null;
     draw();
   }

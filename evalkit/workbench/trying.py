@@ -11,7 +11,8 @@ from evalkit.results import Results
 from evalkit.runner.running import Options, Stopped, run_suite
 from evalkit.suite.case import Case
 from evalkit.suite.folder import Suite
-from evalkit.workbench.editor import Editor, as_input
+from evalkit.workbench.editor import Editor
+from evalkit.workbench.new_tickets import as_input
 
 
 def callable_candidates(run: Results, suite: Suite) -> dict[str, Any]:

@@ -21,10 +21,11 @@ from evalkit.suite.folder import Suite
 from evalkit.suite.journal import refuse_read_only
 from evalkit.suite.values import as_list, as_text, fold
 from evalkit.workbench.answers import answered
-from evalkit.workbench.editor import Editor, Saved, input_keys
+from evalkit.workbench.editor import Editor, Saved
 from evalkit.workbench.effect import before_and_after, in_words
 from evalkit.workbench.filters import DISPUTED, FAILURES, LINKED, SUSPECTS, WAITING, Choice, Filters
 from evalkit.workbench.log import read_log, reviewed_ids
+from evalkit.workbench.new_tickets import input_keys
 from evalkit.workbench.panel import Action, Panel, State
 from evalkit.workbench.queue import Labels, Queue, Step, Undo
 from evalkit.workbench.sitting import Change, R, Sitting, unseen_changes, waiting_tickets
