@@ -29,7 +29,8 @@ _ELEMENTS = frozenset(
 _COMMENT = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
 _DOCUMENT = re.compile(r"(?i)(?:<\?xml[^<>]*>\s*)?<(?:!doctype html|html|head|body|meta|style)\b[^<>]*>")
 _LAYOUT_TAG = re.compile(rf"(?i)<(/?)({_BLOCKS}|br|hr)(?:[\s/][^<>]*)?>")
-_INLINE_TAG = re.compile(rf"""(?i)</?(?:{_INLINE})(?:\s(?:"[^"<]*"|'[^'<]*'|[^<>"'])*+)?>""")
+_ATTRIBUTES = r"""\s(?:"[^"<]*"|'[^'<]*'|[^<>"']++)*+"""
+_UNSEEN = re.compile(rf"(?i)<(?:/?(?:{_INLINE})(?:{_ATTRIBUTES})?>|({_BLOCKS}|td){_ATTRIBUTES}>)")
 _WRAPPED = re.compile(rf"(?is)<(?:{_INLINE})[\s>].*</(?:{_INLINE})>(?:\s|&nbsp;)*")
 _LINE, _BLOCK = "\x00", "\ufeff"  # free to mark breaks, once they are out of the text
 _MARKS = {**dict.fromkeys([*_BLOCKS.split("|"), "hr"], _BLOCK), "td": " ", "th": " "}
@@ -159,7 +160,8 @@ class _Page(HTMLParser):
 def _from_html(text: str) -> str:
     text = re.sub(r"(?i)(<br ?/?>) *\n", r"\1", text)
     page = _Page(keeps_lines=not (text.lstrip().startswith("<") and _LAYOUT_TAG.search(text)))
-    text = _INLINE_TAG.sub("", text)  # they change nothing, and are most of the parser's work
+    # Inline tags and attributes change nothing, and would be most of the parser's work.
+    text = _UNSEEN.sub(lambda tag: f"<{tag[1]}>" if tag[1] else "", text)
     text = re.sub(r"<!\[[^<>]*>?", "", text)  # the parser rejects some of the <![…]> sections that Outlook writes
     page.feed(re.sub(r"<(?!!--|[^<>]*>)", "&lt;", text))  # a < that opens no tag would swallow what follows
     page.close()

@@ -11,8 +11,8 @@ LETTER = "0-9A-Za-zÀ-ɏ\u0300-\u036f_"
 # These two open with a digit, which makes them quick to search for. All others see only what these found.
 _RUN = re.compile(r"\d(?:[ ()./-]{0,4}+\d){6,}+")
 _IBAN_CHECK_DIGITS = re.compile(
-    rf"\d(?:(?<=(?<![{LETTER}])[A-Za-z]{{2}}\d)|(?<=(?<![{LETTER}])[A-Za-z]{{2}} \d))\d"
-    r"(?=(?:[ -]?[A-Za-z0-9]){11})(?=.{0,24}\d{3})"
+    r"\d\d(?=(?:[ -]?[A-Za-z0-9]){11})"
+    rf"(?:(?<=(?<![{LETTER}])[A-Za-z]{{2}}\d\d)|(?<=(?<![{LETTER}])[A-Za-z]{{2}} \d\d))(?=.{{0,24}}\d{{3}})"
 )
 _CONTEXT = 100  # characters on either side of a run
 
