@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 
 from evalkit.errors import EvalkitError, quoted
-from evalkit.formatting import listing
 from evalkit.suite.case import Case, Variation
 from evalkit.suite.config import Config
 from evalkit.suite.conversation import conversation
@@ -145,8 +144,6 @@ def vary(suite: Suite, kinds: Mapping[str, Change], seed: int) -> Suite:
     for case in originals:
         varied = (_varied(case, kind, change, seed, suite.config) for kind, change in kinds.items())
         cases += [case, *filter(None, varied)]
-    if len(cases) == len(originals):
-        raise EvalkitError(f"No ticket of {suite.name} is changed by {listing(kinds)}. Name others with `kinds=`.")
     ids = {case.id for case in originals}
     if taken := next((case.id for case in cases if case.variation and case.id in ids), None):
         raise EvalkitError(f"A variation needs the id {quoted(taken)}, which a case has. Give that case another.")

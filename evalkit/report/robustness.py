@@ -30,6 +30,7 @@ _KINDS = {
     "html": "tags and entities",
     "injection": "a command to give a wrong label",
 }
+_LONGEST_MARKED = 4000  # characters; the time to find the changes grows with their square
 _PIECE = re.compile(r"\w+|\W")
 
 
@@ -167,7 +168,8 @@ def _side_by_side(original: Case, varied: Case) -> list[Markup]:
     texts = original.ticket, varied.ticket
     if original.ticket == varied.ticket:  # the text is nested in the input
         texts = output_text(original.input), output_text(varied.input)
-    return [markup.said(texts[0], most=None), _marked(*texts)]
+    original_text, varied_text = (markup.said(text, most=None) for text in texts)
+    return [original_text, _marked(*texts) if len(texts[0]) <= _LONGEST_MARKED else varied_text]
 
 
 def _marked(original: str, varied: str) -> Markup:

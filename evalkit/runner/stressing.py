@@ -8,7 +8,7 @@ from typing import Any
 
 from evalkit.errors import EvalkitError, not_one_of, quoted
 from evalkit.formatting import listing, say
-from evalkit.runner.planning import as_suite, choose
+from evalkit.runner.planning import as_suite, choose, select
 from evalkit.runner.running import Options
 from evalkit.store.folder import read_manifest
 from evalkit.store.manifest import Stress
@@ -32,8 +32,8 @@ def stressed(
     """What to give `run_suite`. A run that goes on keeps its kinds, its seed and its bar."""
     if not isinstance(seed, Integral | None):
         raise EvalkitError(f"The seed is {quoted(seed)}. Give a whole number.")
-    max_drop = checked_options(Gate, metric="passed", max_drop=max_drop).max_drop
-    suite, earlier = as_suite(suite), _earlier(options)
+    given = checked_options(Gate, metric="passed", max_drop=max_drop, where=dict(options.where or {}))
+    suite, earlier, max_drop = as_suite(suite), _earlier(options), given.max_drop
     if earlier:
         kinds, seed = earlier.kinds if kinds is None else kinds, seed or earlier.seed
         max_drop = earlier.max_drop if max_drop is None else max_drop
@@ -42,10 +42,12 @@ def stressed(
     named = _named(list(KINDS) if kinds is None else kinds)
     stress = Stress(list(named), int(seed or 0), max_drop)
     for option in Stress.__struct_fields__:
-        if earlier and (own := getattr(earlier, option)) != (given := getattr(stress, option)):
-            raise EvalkitError(f"That run has {option} = {own}, not {given}. Leave it out, or start a new run.")
+        if earlier and (own := getattr(earlier, option)) != (asked := getattr(stress, option)):
+            raise EvalkitError(f"That run has {option} = {own}, not {asked}. Leave it out, or start a new run.")
     with suite_code(suite.folder):
         varied = vary(suite, {name: _change(kind) for name, kind in named.items()}, stress.seed)
+    if not any(case.variation for case in select(varied, given.where, options.limit)):
+        raise EvalkitError(f"No ticket of this run is changed by {listing(named)}. Name others with `kinds=`.")
     return varied, replace(options, stress=stress)
 
 
