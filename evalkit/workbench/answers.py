@@ -14,7 +14,7 @@ from evalkit.workbench.panel import State
 
 def answered(ticket: str, trials: pd.DataFrame, config: Config) -> State:
     """The ticket's `text`, the `quotes` to mark in it, and the `answers` of each candidate."""
-    cells = trials.to_numpy(object, na_value=None)
+    cells = trials.to_numpy(object, na_value=None)  # type: ignore[arg-type]
     rows = [dict(zip(trials.columns, row, strict=True)) for row in cells]
     quotes = [row[f"output_{field}"] for row in rows for field in config.fields("quote")]
     return {

@@ -1,5 +1,7 @@
 // The panel round the queue: scores, filters, a new ticket and thresholds. queue.js comes before this in one module.
 
+const STUCK = "The kernel has not answered yet. If it has been restarted, choose Run > Run All Cells.";
+
 /** Gives each part of the panel its own `send`, whose outcome shows in that part's `status`. */
 function connections(model, draw) {
   const pending = new Map();
@@ -14,8 +16,9 @@ function connections(model, draw) {
     const send = (action, details = {}, meanwhile = null) => new Promise((resolve) => {
       const request = Math.random().toString(36).slice(2);
       const slow = setTimeout(() => fill(status, el("p.soft", meanwhile || "Working…")), meanwhile ? 0 : 300);
+      const stuck = setTimeout(() => status.append(el("p.caution", STUCK)), 15_000);
       pending.set(request, ({ failed, messages }) => {
-        clearTimeout(slow);
+        [slow, stuck].forEach(clearTimeout);
         fill(status, messages.map((words, at) => el(`p.${failed ? "fail" : at ? "caution" : "pass"}`, words)));
         resolve(!failed);
       });
