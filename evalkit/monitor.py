@@ -38,7 +38,7 @@ from evalkit.suite.values import as_list, as_text, fold, words
 from evalkit.workbench.editor import add_regressions
 
 _OWN = ["id", "ticket", "label", "predicted", "confidence", "stratum", "stratum_size"]
-_NEEDED = ("ticket", "label", "predicted", "stratum", "stratum_size")
+_NEEDED = ("id", "ticket", "label", "predicted", "stratum", "stratum_size")
 # A spreadsheet would round a long id, drop leading zeros, and take 1-2 for a date.
 _FRAGILE_ID = r"^(?=\d)(?![1-9]\d{0,10}$)"
 Names = str | Sequence[str]
@@ -93,11 +93,9 @@ def read_log(
         text = "\n\n".join(export.without_names(ticket, part) for part in ticket.parts if part.strip())
         column = choice.expected["label"]
         given = export.labels(ticket, column, labels, "label")
-        answer = labels.spelt(
-            "label", [v if labels.knows("label", v) else export.safe(ticket, column, v) for v in given]
-        )
+        safe = [label if labels.knows("label", label) else export.safe(ticket, column, label) for label in given]
         kept = {_kept_name(name): value for name, value in export.kept(ticket)}
-        return {"id": ticket.id, "ticket": text.strip(), "predicted": answer, **kept}
+        return {"id": ticket.id, "ticket": text.strip(), "predicted": labels.spelt("label", safe), **kept}
 
     log = pd.DataFrame(map(row, export.tickets), columns=["id", "ticket", "predicted", *map(_kept_name, choice.keep)])
     if column := choice.predicted.get("confidence"):
@@ -149,9 +147,12 @@ def draw_once(log: pd.DataFrame, file: PathArg, n: int, *, seed: int = 0) -> Non
 
 def _refuse_other_log(path: Path, log: pd.DataFrame) -> None:
     drawn = read_sample(path)
-    # By most rows and by words, since a spreadsheet may have changed some text.
-    present = {" ".join(words(ticket)) for ticket in log["ticket"]}
-    shared = drawn["ticket"].map(lambda ticket: " ".join(words(ticket)) in present)
+
+    def keys(frame: pd.DataFrame) -> pd.Series:
+        """Words only, since a spreadsheet may have changed some text."""
+        return (frame["id"] + " " + frame["ticket"]).map(lambda text: " ".join(words(text)))
+
+    shared = keys(drawn).isin(keys(log))
     sizes = pd.to_numeric(drawn.drop_duplicates("stratum")["stratum_size"], errors="coerce")
     strata = pd.to_numeric(drawn["stratum"].str[-2:], errors="coerce").max()
     # Strata differ in size by one row at most, so this holds even if rows were deleted.
@@ -175,9 +176,8 @@ def read_sample(file: PathArg) -> pd.DataFrame:
 
 def _read(path: Path) -> pd.DataFrame:
     rows = {number: {key: cell.strip() for key, cell in row.items()} for number, row in read_rows(path, _OWN)}
-    return pd.DataFrame.from_dict(rows, orient="index").rename(
-        columns=lambda key: fold(key) if fold(key) in _OWN else key
-    )
+    frame = pd.DataFrame.from_dict(rows, orient="index")
+    return frame.rename(columns=lambda name: fold(name) if fold(name) in _OWN else name)
 
 
 def _accuracy(labelled: pd.DataFrame) -> dict[Any, Any]:
@@ -276,9 +276,8 @@ def what_changed(changes: pd.DataFrame, against: str, *, tickets: bool = True) -
         table = table.assign(ticket=["\n\n".join(map(formatting.one_line, some[:3])) for some in changes["examples"]])
     else:
         table = table[table["slice"].str.match(r"(?:length|confidence) [≤>]|predicted=|(?:predicted|confidence) is")]
-    said = (
-        f"Against {against}, {formatting.plural(len(changes), 'clear change') if len(changes) else 'no clear change'}."
-    )
+    count = formatting.plural(len(changes), "clear change") if len(changes) else "no clear change"
+    said = f"Against {against}, {count}."
     if len(table) < len(changes):
         said += f" Without the tickets, {len(changes) - len(table):,} cannot be shown."
     return markup.view(markup.tag("p", said), tabulate(table, most=6))

@@ -112,7 +112,8 @@ def test_labels_are_never_overwritten(drawn, tmp_path):
     label(path, most=20)
     before = path.read_bytes()
     monitor.draw_once(log, path, 10, seed=5)
-    for other in (log_rows(first=100), log_rows(120)):
+    same_texts = [row | {"Ticket ID": f"next-{i}"} for i, row in enumerate(log_rows())]
+    for other in (log_rows(first=100), log_rows(120), same_texts):
         with pytest.raises(EvalkitError, match="drawn from another log"):
             monitor.draw_once(read(tmp_path / "log.csv", other), path, 300)
     path.with_suffix(".xlsx").touch()

@@ -181,7 +181,7 @@ def _weighted_rate(counts: Numbers, ofs: Numbers, labels: Numbers, shares: Numbe
     if not (of and labels.all()):
         return np.nan if of else 0, of, np.nan, np.nan, np.nan, np.nan
     part = shares @ (ofs / labels)
-    value = shares @ (counts / labels) / part
+    value = float(shares @ (counts / labels) / part)
     # One added yes and one added no, spread over the strata, keep a stratum that happens to agree from looking certain.
     added = 1 / len(shares)
     yes, no = (counts + added) / (labels + 2 * added), (ofs - counts + added) / (labels + 2 * added)
