@@ -31,11 +31,14 @@ _RATE = ["count", "of", "value", "low", "high"]
 def rates(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = None) -> Axes:
     """A dot with its interval for each row of a rate frame, such as `run.metrics()`, in the frame's order."""
     _require(frame, "rates", ["value", "low", "high"])
-    if not len(known := frame.dropna(subset="value")):
+    known = frame.dropna(subset=["value", "low", "high"])
+    # Among gates, an amount or a change from the baseline is no rate.
+    if "gate" in frame:
+        known = known[known.filter(["amount", "cases"]).isna().all(axis="columns")]
+    if known.empty:
         return _nothing(ax)
-    words = formatting.rate if {"count", "of"} <= set(frame) else formatting.estimate
     rows = known.assign(row=_row_names(known))
-    ax = _intervals(rows, ax, lambda row: words(row | {"of": int(row.get("of", 0))}))
+    ax = _intervals(rows, ax, _rate_in_words)
     ax.set_xlim(0, 1)
     _percent(ax.xaxis)
     return _finish(ax, rows, title, _finding(rows), legend=_has_series(rows))
@@ -301,11 +304,18 @@ def _row_names(frame: pd.DataFrame) -> list[str]:
     for column in words:
         if distinct([*series, *keys, column]) > distinct([*series, *keys]):
             keys.append(column)
-    if not keys and "metric" in words and (distinct(["metric"]) > 1 or distinct(series) == 1):
-        keys = ["metric"]
+    if not keys and "metric" in words:  # what `by` names, even if it has one value; or else the metric
+        keys = words[: words.index("metric")][-1:] or (
+            ["metric"] if distinct(["metric"]) > 1 or distinct(series) == 1 else []
+        )
     if not (keys := keys or series or words[:1]):
         return [str(name) for name in frame.index]
     return [row_in_words(row, keys) for row in frame[keys].to_dict("records")]
+
+
+def _rate_in_words(row: Any) -> str:
+    is_counted = pd.notna(row.get("count")) and pd.notna(row.get("of"))
+    return formatting.rate(row | {"of": int(row["of"])}) if is_counted else formatting.estimate(row)
 
 
 def _has_series(rows: pd.DataFrame) -> bool:

@@ -1,10 +1,12 @@
 """A suite whose every piece of text is hostile, and ways to read what the views make of it."""
 
-import json
-
+import nbformat
 from bs4 import BeautifulSoup
+from small_suites import write
 
 import evalkit
+from evalkit.report.links import link_cases
+from evalkit.suite.shipped import NOTEBOOKS
 
 SCRIPT = "<script>window.hacked = 1</script><img src=x onerror='window.hacked = 2'></table><!--"
 TICKETS = {
@@ -19,11 +21,6 @@ LABELS = ["_a $x$ <i>", "=b"]
 
 
 def hostile_run(folder, **options):
-    (folder / "suite").mkdir()
-    (folder / "suite" / "suite.toml").write_text(
-        f"name = {json.dumps('n' + SCRIPT)}\npolicy = {json.dumps(SCRIPT)}\ntrials = 2\n"
-        f'[output.label]\nlabels = {json.dumps(LABELS)}\n[gates.all]\nmetric = "passed"\nat_least = 1.0\n'
-    )
     cases = [
         {
             "id": id,
@@ -37,7 +34,8 @@ def hostile_run(folder, **options):
     ]
     cases += [{"id": f"plain-{n}", "ticket": f"zebra number {n}", "expected": LABELS[n % 2]} for n in range(60)]
     cases.append({"id": "secret-id", "ticket": "okapi", "expected": LABELS[0], "held_out": True})
-    (folder / "suite" / "cases.jsonl").write_text("".join(json.dumps(case) + "\n" for case in cases))
+    settings = {"output": {"label": {"labels": LABELS}}, "gates": {"all": {"metric": "passed", "at_least": 1.0}}}
+    write(folder / "suite", cases, name="n" + SCRIPT, policy=SCRIPT, trials=2, **settings)
 
     def echo(ticket):
         if "odd" in ticket:
@@ -53,6 +51,31 @@ def words(html):
     page = BeautifulSoup(getattr(html, "data", html), "html.parser")
     for hidden in page(["script", "style"]):
         hidden.decompose()
-    for block in page(["td", "th", "p", "div", "h1", "h2", "h3", "li"]):
+    for block in page(["td", "th", "p", "div", "h1", "h2", "h3", "li", "text"]):
         block.append(" ")
     return " ".join(page.get_text().split())
+
+
+def links(*views):
+    """For each link to cases on a page of these views: its words, and the candidate and case of each row it picks."""
+    page = BeautifulSoup(link_cases("".join(getattr(view, "data", view) for view in views)), "html.parser")
+    rows, found = page.select("tr[data-case]"), []
+    for link in page.select("a[href^='#case='], a[href^='#only-']"):
+        picked = page.find(id=link["href"][1:])["data-rows"]
+        found.append((link.text, {(r["data-candidate"], r["data-case"]) for r in rows if picked in r["class"]}))
+    return found
+
+
+def own_copy(path):
+    """The report notebook, with a section of the user's own before its last cells."""
+    notebook = nbformat.read(NOTEBOOKS / "report.ipynb", 4)
+    code = [
+        "lengths = result.trials.groupby('candidate')['attempts'].sum().rename('calls of mine')",
+        "lengths.plot.bar(title='A chart of mine')",
+        "print('Printed <b>by me</b>')",
+        "lengths.to_frame()",
+    ]
+    heading = nbformat.v4.new_markdown_cell("## A question of mine")
+    notebook.cells[-3:-3] = [heading, nbformat.v4.new_code_cell("\n".join(code))]
+    nbformat.write(notebook, path)
+    return path

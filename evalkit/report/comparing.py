@@ -160,6 +160,8 @@ def sides(comparison: Differences) -> View:
         origin = run.manifest.provenance if run else {}
         source = f"run {run.folder.name}, {origin['started']}" if run else "a baseline file"
         digest = tag("span.code", side.implementation_sha256[:16])
+        if run and run.manifest.sources[side.candidate].unidentified:
+            digest = tag("span.soft", "not established")
         rows.append([title, [source, tag("small", origin.get("note"))], side.k, digest])
     run = comparison.runs[1] or comparison.runs[0]
     limits = ["Cases that were authored or picked, rather than sampled from real tickets, do not predict production."]

@@ -28,14 +28,17 @@ def provenance(run: Results) -> View:
         source = candidate.python or candidate.recorded or f"{candidate.model} at {candidate.base_url or candidate.api}"
         kind = "function" if candidate.python else "recording" if candidate.recorded else "model"
         threshold = "" if candidate.abstain_below is None else f", abstaining below {candidate.abstain_below:g}"
-        digest = summary["candidates"][name]["implementation_sha256"]
-        rows.append([who(run, name), f"{kind} {source}{threshold}", tag("span.code", digest[:16])])
+        digest = tag("span.code", summary["candidates"][name]["implementation_sha256"][:16])
+        if manifest.sources[name].unidentified:
+            digest = tag("span.soft", "not established")
+        rows.append([who(run, name), f"{kind} {source}{threshold}", digest])
     return view(
         facts(
             {
                 "Suite": config.name + (f", revision {config.revision}" if config.revision else ""),
                 "Run": f"{run.folder.name}, started {origin['started']}",
                 "Resumed": formatting.listing(origin.get("resumed", [])),
+                "Reused from": formatting.listing(origin.get("reused_from", [])),
                 "Selection": ", ".join(str(part) for part in selection if part),
                 "Settings": f"k = {run.k}, timeout {config.timeout:g} s, {config.parse} parsing, "
                 f"extra fields: {config.extra_fields}",

@@ -14,12 +14,14 @@ _KINDS = ("text/html", "image/svg+xml", "image/png", "image/jpeg", "text/markdow
 _LEFT_OUT = {"not-in-report", "papermill-error-cell-tag"}
 # What a cell shows by accident, such as <Axes: > or the Text that set_title returns.
 _MERE_REPR = re.compile(r"\[?<.*>\]?|Text\(.*\)", re.DOTALL)
+_PILCROW = re.compile('<a class="anchor-link".*?</a>')
 _EMPTY_TABLE = re.compile(r"<tbody>\s*</tbody>\s*</table>(\s*</div>)*\s*$")
 
 
 def export(notebook: Any, path: Path, title: str | None = None) -> Path:
     """Without a title, the notebook's first heading is the page's."""
     from nbconvert import TemplateExporter
+    from nbconvert.filters.markdown import markdown2html
 
     notebook, contents = deepcopy(notebook), {}
     headings = (re.match(r"# (.*)", cell.source) for cell in notebook.cells if cell.cell_type == "markdown")
@@ -30,10 +32,17 @@ def export(notebook: Any, path: Path, title: str | None = None) -> Path:
         contents[cell.metadata["anchor"]] = cell.source.splitlines()[0].removeprefix("## ")
     template = Path(__file__).with_name("page.html.j2")
     exporter = TemplateExporter(template_file=str(template), exclude_input=True, template_name="base")
+    exporter.register_filter("markdown", lambda text: _PILCROW.sub("", markdown2html(text)))
+    exporter.register_filter("inline_svg", inline_svg)
     exporter.register_filter("filter_data_type", lambda data: [_kind(data)])
     page, _ = exporter.from_notebook_node(notebook, {"title": printable(title), "style": STYLE, "contents": contents})
     write_atomically(path, [link_files(link_cases(page), path.parent).encode(errors="replace")])
     return path
+
+
+def inline_svg(image: str) -> str:
+    """Part of the page, so that its text can be searched and read aloud."""
+    return "<svg" + re.sub("<metadata>.*?</metadata>", "", image.partition("<svg")[2], count=1, flags=re.DOTALL)
 
 
 def _is_heading(cell: Any) -> bool:

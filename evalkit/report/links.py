@@ -11,7 +11,7 @@ from collections import defaultdict
 from html import unescape
 from itertools import count
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from markupsafe import Markup
 
@@ -41,7 +41,7 @@ def link_cases(html: str) -> str:
     for at, (id, _) in enumerate(rows):
         rows_of[id].append(at)
     notices: dict[str, tuple[str, list[int]]] = {
-        _case_anchor(id): ("Showing one case.", found) for id, found in rows_of.items()
+        _case_anchor(id): (f"Showing the case {unquote(id)}.", found) for id, found in rows_of.items()
     }
     anchors: dict[str, str] = {}
 

@@ -120,8 +120,9 @@ def _cell(column: str, named: Mapping[str, str], colours: Mapping[str, str], row
         return "unknown" if re.search("usd|seconds|tokens", column) else figure("–") if named else None
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
-    if named and all(isinstance(row[name], Real) and pd.notna(row[name]) for name in named.values()):
-        interval = {"value": value, **{role: row[name] for role, name in named.items()}}
+    interval = {role: row[name] for role, name in named.items() if isinstance(row[name], Real) and pd.notna(row[name])}
+    if {"low", "high"} <= interval.keys() and isinstance(value, Real):
+        interval["value"] = value
         return _with_interval(column, interval, colours.get(_candidate(row) or "", markup.COLOURS[0]))
     if column == "id":
         return markup.case_link(str(value))
@@ -143,7 +144,7 @@ def _tickets(column: str, ids: list[str], row: Mapping[str, Any]) -> Markup:
 
 
 def _with_interval(column: str, interval: dict[str, Any], colour: str) -> Markup:
-    if "of" in interval:
+    if {"count", "of"} <= interval.keys():
         return markup.rate(interval | {"of": int(interval["of"])}, colour)
     if column == "difference":
         return figure(f"{formatting.signed(interval['value'])} {formatting.between(interval)}")

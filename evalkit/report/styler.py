@@ -16,6 +16,10 @@ class Table(Styler):
             return super().to_html(buf, **options)
         return view(tag("div.scroll", Markup(super().to_html(**options)))).data
 
-    def format(self, *arguments: Any, escape: str | None = "html", **options: Any) -> Any:  # type: ignore[override]
-        """A format of the user's own resets the other columns too, which must stay escaped."""
-        return super().format(*arguments, escape=escape, **options)
+    def format(self, formatter: Any = None, subset: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """pandas would reset the columns that a format does not name, and leave their text unescaped."""
+        if subset is None and isinstance(formatter, dict):
+            subset = [column for column in formatter if column in self.data]
+        elif subset is None and hasattr(self, "uuid"):
+            subset = list(self.data.select_dtypes("number"))
+        return super().format(formatter, subset, **{"escape": "html"} | options)

@@ -12,9 +12,10 @@ from matplotlib.axes import Axes
 from evalkit.analysis.guarantee import guarantee_sentence
 from evalkit.analysis.labels import AGREEMENT
 from evalkit.analysis.reliability import calibration_sentence
-from evalkit.formatting import dollars, duration, plural, rate
+from evalkit.formatting import dollars, duration, listing, plural, rate
 from evalkit.report import markup
 from evalkit.report.cases import who
+from evalkit.report.export import inline_svg
 from evalkit.report.frames import best_first, ranking, with_tickets
 from evalkit.report.markup import View, cases, caution, fold, tag, view
 from evalkit.report.style import tabulate
@@ -42,7 +43,7 @@ def chart(ax: Axes) -> Markup | None:
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the browser draws the text
         figure.savefig(image, format="svg", bbox_inches="tight")
     plt.close(figure)
-    return tag("figure", Markup("<svg" + image.getvalue().partition("<svg")[2]))
+    return tag("figure", Markup(inline_svg(image.getvalue())))
 
 
 def table(run: Results, frame: pd.DataFrame, most: int = 8) -> View | None:
@@ -181,15 +182,21 @@ def errors(run: Results) -> View | None:
 
 
 def spending(run: Results) -> View | None:
-    """What the table of usage leaves unsaid: estimates, waiting, and the judges' fees."""
-    notes = []
+    """What the table of usage leaves unsaid: reuse, estimates, waiting, and the judges' fees."""
+    notes, sources = [], listing(run.manifest.provenance.get("reused_from", []))
     for name, result in run.summary()["candidates"].items():
+        if result["reused"]:
+            notes.append(
+                f"{name} reused {plural(result['reused'], 'trial')} from {sources}. Its fees and times include them, "
+                f"but what this run spent on it is {dollars(result['spent_usd'])}."
+            )
         if result["cost_estimated"]:
             notes.append(f"The fees of {name} are an estimate from a public price list.")
         if result["seconds_waited"]:
             notes.append(f"{name} also waited {duration(result['seconds_waited'])}, which is not in its latency.")
         notes += [
             f"Judge {judge} on {name}: {plural(found['attempts'], 'call')}, cost {dollars(found['cost_usd'])}."
+            + (f" Reused: {found['reused']:,}. Spent: {dollars(found['spent_usd'])}." if found["reused"] else "")
             for judge, found in result["judges"].items()
             if found["model"]
         ]
