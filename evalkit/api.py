@@ -18,7 +18,10 @@ from evalkit.analysis.sampling import sample as sample
 from evalkit.comparison import Differences
 from evalkit.errors import EvalkitError
 from evalkit.formatting import say
+from evalkit.report.comparing import answer
+from evalkit.report.robustness import stress_in_brief
 from evalkit.report.style import style as style
+from evalkit.report.verdict import in_brief
 from evalkit.results import Results
 from evalkit.results import history as history
 from evalkit.runner.planning import Candidates, named_candidates
@@ -116,9 +119,6 @@ class Run(Results):
         return Workbench(self)
 
     def _repr_html_(self) -> str:
-        from evalkit.report.robustness import stress_in_brief
-        from evalkit.report.verdict import in_brief
-
         return (stress_in_brief if self.manifest.stress else in_brief)(self).data
 
 
@@ -132,8 +132,6 @@ class Comparison(Differences):
         return write_comparison(self, out, tickets=tickets)
 
     def _repr_html_(self) -> str:
-        from evalkit.report.comparing import answer
-
         return answer(self).data
 
 

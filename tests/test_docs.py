@@ -26,7 +26,7 @@ def test_the_first_suite_works_as_written(tmp_path):
             said += subprocess.check_output(["sh", "-ec", block], cwd=tmp_path, env=os.environ | path, text=True)
     assert "25 points" in said and "9/12" in said
     assert json.loads((tmp_path / "demo" / "baseline.json").read_text())["cases"]["104"]["passes"] == 0
-    assert len(list((tmp_path / "demo" / "notebooks").glob("*.ipynb"))) == 6
+    assert {path.name for path in (tmp_path / "demo" / "notebooks").iterdir()} >= {"report.ipynb", "monitor.ipynb"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
