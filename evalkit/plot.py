@@ -25,6 +25,7 @@ _WIDTH = 6.0  # inches; narrow enough to be read whole on a phone
 _MARKERS = "osD^vP<X"
 _SOFT, _LINE = "#59636e", "#e3e7ec"
 _TEXT: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": 9}  # `$5 and $10` is not maths
+_MARKED: dict[str, Any] = {"ms": 8, "mec": "white"}
 _RATE = ["count", "of", "value", "low", "high"]
 
 
@@ -110,8 +111,8 @@ def thresholds(
     for look, curve in _series(frame):
         steps = _thinned(curve.sort_values("coverage").drop_duplicates("coverage"))
         # A line between a few confidences would promise thresholds that do not exist.
-        shape = {"marker": "", "lw": 1.5} if len(steps) > 20 else {"ls": "", "clip_on": False}
-        ax.plot(steps["coverage"], steps["precision"], **look | shape)
+        look |= {"marker": "", "lw": 1.5} if len(steps) > 20 else {"ls": "", "clip_on": False}
+        ax.plot(steps["coverage"], steps["precision"], **look)
     ax.set(xlim=(0, 1), ylim=(None, 1.005))
     _label(ax, "tickets answered (coverage)", "answers that are right (precision)")
     _percent(ax.xaxis, ax.yaxis)
@@ -125,7 +126,7 @@ def thresholds(
     for row in (
         proven[proven["candidate"].isin(looks)].dropna(subset="threshold").sort_values("coverage").to_dict("records")
     ):
-        ax.plot(row["coverage"], row["precision"], **looks[row["candidate"]] | {"ms": 8, "mec": "white"})
+        ax.plot(row["coverage"], row["precision"], **looks[row["candidate"]] | _MARKED)
         finding = f"With {formatting.exact_percent(target)} proven right, {_name(row)} can answer "
         finding += f"{formatting.percent(row['coverage'])} of tickets"
     return _finish(ax, frame, title, finding)
@@ -148,13 +149,17 @@ def costs(
         return _finish(ax, frame, title, "")
     best = known.nsmallest(1, "cross_validated").iloc[0]
     ax.set_ylim(0, 1.15 * max(frame["cost"].max(), best["answer_all"], best["hand_off_all"]) or 1)
-    higher = max(("answer_all", "hand_off_all"), key=best.get)
+    higher = "answer_all" if best["answer_all"] > best["hand_off_all"] else "hand_off_all"
     for column, words in (("answer_all", "answer everything"), ("hand_off_all", "hand everything off")):
         ax.axhline(best[column], color=_SOFT, lw=0.9, ls="--")
-        place = {"xy": (0.5, best[column]), "xytext": (0, 3 if column == higher else -10), "ha": "center"}
+        place: dict[str, Any] = {
+            "xy": (0.5, best[column]),
+            "xytext": (0, 3 if column == higher else -10),
+            "ha": "center",
+        }
         ax.annotate(f"{words}: {number(best[column])}", textcoords="offset points", color=_SOFT, **place, **_TEXT)
     for row in known.to_dict("records"):
-        ax.plot(row["cheapest_threshold"], row["cheapest_value"], **looks[row["candidate"]] | {"ms": 8, "mec": "white"})
+        ax.plot(row["cheapest_threshold"], row["cheapest_value"], **looks[row["candidate"]] | _MARKED)
     finding = (
         f"At its cheapest threshold {_name(best)} costs {number(best['cross_validated'])} a ticket, cross-validated"
     )
@@ -169,13 +174,13 @@ def frontier(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = No
         return _nothing(ax)
     cost, value = frame["cost_usd_per_1000"].to_numpy(float), frame["value"].to_numpy(float)
     as_good = (cost <= cost[:, None]) & (value >= value[:, None])
-    frame = frame.assign(unbeaten=~(as_good & ~as_good.T).any(axis=1))
+    frame = frame.assign(unbeaten=(as_good & ~as_good.T).sum(axis=1) == 0)
     ax, best = _axes(ax, 3.2), frame[frame["unbeaten"]].sort_values("cost_usd_per_1000")
     ax.plot(best["cost_usd_per_1000"], best["value"], color=_SOFT, lw=0.8, ls=":", drawstyle="steps-post")
     for look, mine in _series(frame):
         ax.vlines(mine["cost_usd_per_1000"], mine["low"], mine["high"], color=look["color"], alpha=0.4)
-        face = look["color"] if mine["unbeaten"].any() else "white"
-        ax.plot(mine["cost_usd_per_1000"], mine["value"], ls="", mfc=face, clip_on=False, **look | {"ms": 8})
+        look |= {"ms": 8, "mfc": look["color"] if mine["unbeaten"].any() else "white"}
+        ax.plot(mine["cost_usd_per_1000"], mine["value"], ls="", clip_on=False, **look)
     ax.set(xlim=(-0.03 * cost.max(), None), ylim=(None, min(ax.get_ylim()[1], 1)))
     _label(ax, "fees for 1,000 tickets, in dollars; a hollow mark is beaten on both", "trials passed")
     _percent(ax.yaxis)
@@ -227,7 +232,7 @@ def history(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = Non
     _label(ax, axis, metric_title(frame["metric"].iloc[0]) if "metric" in frame else "passed")
     _percent(ax.yaxis)
     best = frame[frame["run"] == len(runs) - 1].nlargest(1, "value").to_dict("records")[0]
-    return _finish(ax, frame, title, f"In the latest run {_name(best)} is highest, at {formatting.rate(best)}")
+    return _finish(ax, frame, title, f"In the latest run {_name(best)} is highest, at {_rate_in_words(best)}")
 
 
 def _require(frame: pd.DataFrame, chart: str, columns: Sequence[str]) -> None:
@@ -351,9 +356,10 @@ def _finding(rows: pd.DataFrame) -> str:
     if "metric" in rows and rows["metric"].nunique() > 1:
         if "candidate" in rows and rows["metric"].str.fullmatch(r"pass[@^]\d+").all():
             ends = rows.groupby("candidate", sort=False)["value"].agg(["max", "min"])
-            name = (ends["max"] - ends["min"]).idxmax()
-            can, always = map(formatting.percent, ends.loc[name])
-            return f"{_short(name, 40)} can pass {can} of cases, {'and' if can == always else 'but'} always passes {always}"
+            widest = ends.iloc[int((ends["max"] - ends["min"]).argmax())]
+            can, always = map(formatting.percent, widest)
+            joint = "and" if can == always else "but"
+            return f"{_short(widest.name, 40)} can pass {can} of cases, {joint} always passes {always}"
         # `passed` is below every check, and of false abstentions less is better.
         rows = rows[~rows["metric"].isin(["passed", "false_abstention"])]
     if "candidate" in rows:
@@ -377,5 +383,5 @@ def _finish(ax: Axes, frame: pd.DataFrame, title: str | None, finding: str, lege
         key = ax.legend(keys, names, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns, borderpad=0, **options)
         plt.setp(key.get_texts(), parse_math=False, usetex=False)
     words = fill(formatting.one_line(finding if title is None else title), 64)
-    ax.set_title(words, pad=8 + 14 * lines, **_TEXT | {"fontsize": 10, "fontweight": "bold"})
+    ax.set_title(words, pad=8 + 14 * lines, fontsize=10, fontweight="bold", parse_math=False, usetex=False)
     return ax

@@ -83,7 +83,8 @@ def groups(run: Results) -> View | None:
     """The pass rates of the eight weakest groups."""
     rates = best_first(run, run.metrics(by="group")).query("metric == 'passed' and group.notna()")
     weakest = rates.groupby("group")["value"].first().nsmallest(8).index
-    rates = rates[rates["group"].isin(weakest)].sort_values("group", key=weakest.get_indexer, kind="stable")
+    places = {group: place for place, group in enumerate(weakest)}
+    rates = rates[rates["group"].isin(places)].sort_values("group", key=lambda names: names.map(places), kind="stable")
     return _view(chart(plot.rates(rates)), failing(run, rates))
 
 

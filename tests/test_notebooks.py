@@ -105,7 +105,7 @@ def test_a_batch_writes_its_index_and_then_fails_with_the_whole_error(tmp_path):
 
 
 def test_without_tickets_a_stopped_run_keeps_its_error_to_itself(capsys):
-    with pytest.raises(evalkit.EvalkitError, match="The run stopped.*\nGo on") as stop, show.discreetly(False):
+    with pytest.raises(evalkit.EvalkitError, match=r"The run stopped.*\nGo on") as stop, show.discreetly(False):
         print("zebra", file=sys.stderr)
         raise Stopped("The server refused zebra.", "Go on with --resume.")
     assert "zebra" not in str(stop.value) + capsys.readouterr().err
@@ -119,7 +119,7 @@ def test_each_reads_its_switches_as_text_too(name):
 
 def test_a_switch_is_true_or_false_and_nothing_else():
     assert [show.flag(value) for value in ("false", "False", False, 0, "true", True)] == [False] * 4 + [True] * 2
-    with pytest.raises(evalkit.EvalkitError, match='"flase". Give true or false'):
+    with pytest.raises(evalkit.EvalkitError, match=r'"flase"\. Give true or false'):
         show.flag("flase")
 
 
@@ -133,7 +133,7 @@ def test_the_suite_may_name_its_own_report(tmp_path):
     command("run", suite, "--out", tmp_path / "first")
     assert words((tmp_path / "first" / "report.html").read_text(encoding="utf-8")).endswith("Only first")
     # It cannot leave tickets out, so it must not seem to.
-    with pytest.raises(evalkit.EvalkitError, match='short.ipynb: the parameter "tickets" is not one of run'):
+    with pytest.raises(evalkit.EvalkitError, match=r'short\.ipynb: the parameter "tickets" is not one of run'):
         evalkit.load_run(tmp_path / "first").report(tickets=False, notebook=suite / "short.ipynb")
 
 

@@ -12,7 +12,8 @@ import pytest
 from bs4 import BeautifulSoup
 from chat_server import ChatServer, error, openai
 from reports import TICKETS, hostile_run, links, own_copy, words
-from small_suites import CRASH, numbered, run as run_small, scripted, write, wrong_on
+from small_suites import CRASH, numbered, scripted, write, wrong_on
+from small_suites import run as run_small
 
 import evalkit
 from evalkit import show

@@ -114,7 +114,7 @@ def _critical_first(run: Results, ids: Iterable[str]) -> list[str]:
 
 def unsteady_cases(run: Results, *, tickets: bool = True) -> View | None:
     """The cases that a candidate passed on some tries and failed on others."""
-    counts, parts = passes(run), []
+    counts, parts = passes(run), list[Any]()
     for name in ranking(run):
         if ids := _critical_first(run, counts.index[counts[name].between(1, run.k - 1)]):
             count = cases(plural(len(ids), "case"), ids, name, "passed on some tries only")

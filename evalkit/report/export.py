@@ -23,7 +23,7 @@ def export(notebook: Any, path: Path, title: str | None = None) -> Path:
     from nbconvert import TemplateExporter
     from nbconvert.filters.markdown import markdown2html
 
-    notebook, contents = deepcopy(notebook), {}
+    notebook, contents = deepcopy(notebook), dict[str, str]()
     headings = (re.match(r"# (.*)", cell.source) for cell in notebook.cells if cell.cell_type == "markdown")
     title = title or next((heading[1] for heading in headings if heading), path.stem)
     notebook.cells = [cell for section in _sections(notebook.cells) for cell in section]

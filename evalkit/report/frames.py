@@ -43,12 +43,9 @@ def leads(run: Results) -> pd.DataFrame:
         for name in others
     ]
     findings = {"worse": "behind by more than chance", "equivalent": "as good", "inconclusive": "could be chance"}
-    return table.assign(
-        difference=[None, *(gap["difference"] for gap in gaps)],
-        difference_low=[None, *(gap["low"] for gap in gaps)],
-        difference_high=[None, *(gap["high"] for gap in gaps)],
-        finding=["best on these cases", *(findings[gap["verdict"]] for gap in gaps)],
-    ).astype(dict.fromkeys(("difference", "difference_low", "difference_high"), float))
+    for column, key in (("difference", "difference"), ("difference_low", "low"), ("difference_high", "high")):
+        table[column] = [np.nan, *(gap[key] for gap in gaps)]
+    return table.assign(finding=["best on these cases", *(findings[gap["verdict"]] for gap in gaps)])
 
 
 def with_tickets(run: Results, frame: pd.DataFrame) -> pd.DataFrame:
@@ -58,11 +55,11 @@ def with_tickets(run: Results, frame: pd.DataFrame) -> pd.DataFrame:
     if "ids" in frame or not (rows and trials):
         return frame
     if "label" in frame:
-        missed, mistaken = _label_mistakes(run)
         keys = [(row["candidate"], row["field"], row["label"]) for row in rows]
-        return frame.assign(
-            missed=[list(missed.get(key, ())) for key in keys], mistaken=[list(mistaken.get(key, ())) for key in keys]
+        missed, mistaken = (
+            pd.Series([list(ids.get(key, ())) for key in keys], frame.index) for ids in _label_mistakes(run)
         )
+        return frame.assign(missed=missed, mistaken=mistaken)
     if "slice" in frame:
         return _with_rest(run, frame)
     if "metric" not in frame:
@@ -80,7 +77,7 @@ def with_tickets(run: Results, frame: pd.DataFrame) -> pd.DataFrame:
             against &= cases.index.isin(among[key].get("" if pd.isna(row[key]) else fold(str(row[key])), []))
         return list(cases.loc[against, "id"])
 
-    return frame.assign(ids=list(map(ids, rows)))
+    return frame.assign(ids=pd.Series(list(map(ids, rows)), frame.index))
 
 
 def _with_rest(run: Results, weak: pd.DataFrame) -> pd.DataFrame:
@@ -91,7 +88,7 @@ def _with_rest(run: Results, weak: pd.DataFrame) -> pd.DataFrame:
         inside, rest = counts.loc[members[key], name], counts[name].drop(members[key]).to_numpy(int)
         figures = {f"rest_{part}": x for part, x in rate(rest, np.full(len(rest), run.k)).items() if part != "value"}
         rows.append(figures | {"ids": list(inside.index[inside < run.k])})
-    return weak.assign(**dict(pd.DataFrame(rows, weak.index).items()))
+    return weak.assign(**{str(name): column for name, column in pd.DataFrame(rows, weak.index).items()})
 
 
 def _counts_against(trials: pd.DataFrame, metric: str) -> "pd.Series[bool]":

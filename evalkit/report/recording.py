@@ -60,7 +60,8 @@ def record() -> Recording:
     """Call in a notebook's first cell. Charts become sharp SVG, and `.save(path)` later writes the notebook's page."""
     from IPython.core.getipython import get_ipython
 
-    if (shell := get_ipython()) is None:
+    shell: Any = get_ipython()
+    if shell is None:
         raise EvalkitError("show.record() works in a notebook only. For one that has run, use evalkit html NOTEBOOK.")
     shell.run_line_magic("config", "InlineBackend.figure_formats = ['svg']")
     # Text stays text, so it can be searched, and the browser's fonts cover every script.

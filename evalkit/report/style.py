@@ -44,7 +44,7 @@ def style(frame: pd.DataFrame) -> "Styler":
     parts, colours = _parts(frame), markup.colours_in(frame)
     table = Table(frame, cell_ids=False).hide(axis="index").set_table_attributes('class="stack"')
     table.hide([name for name in frame if name not in parts], axis="columns")
-    table.format_index(lambda name: joined(_title(name, parts.get(name, {}))), axis="columns")
+    table.format_index(lambda name: joined(_title(str(name), parts.get(str(name), {}))), axis="columns")
     for column, named in parts.items():
         cell = partial(_labelled, column, named, colours)
         if named or column in _ID_LISTS or (column == "count" and "ids" in frame):  # these need the rest of their row

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pandas as pd
 from markupsafe import Markup
 from pandas.io.formats.style import Styler
 
@@ -11,7 +12,9 @@ from evalkit.report.markup import tag, view
 class Table(Styler):
     """Brings its own look, and keeps MathJax from reading `$5 and $10` as maths."""
 
-    def to_html(self, buf: Any = None, **options: Any) -> Any:  # type: ignore[override]
+    data: pd.DataFrame
+
+    def to_html(self, buf: Any = None, **options: Any) -> Any:
         if buf is not None:
             return super().to_html(buf, **options)
         return view(tag("div.scroll", Markup(super().to_html(**options)))).data
@@ -20,6 +23,7 @@ class Table(Styler):
         """pandas would reset the columns that a format does not name, and leave their text unescaped."""
         if subset is None and isinstance(formatter, dict):
             subset = [column for column in formatter if column in self.data]
-        elif subset is None and hasattr(self, "uuid"):
+        elif subset is None:
             subset = list(self.data.select_dtypes("number"))
-        return super().format(formatter, subset, **{"escape": "html"} | options)
+        options.setdefault("escape", "html")
+        return super().format(formatter, subset, **options)
