@@ -8,7 +8,6 @@ dependencies:
   - aiohttp
   - anthropic
   - anywidget
-  - beautifulsoup4
   - filelock
   - ipykernel>=7.1
   - ipython>=9.7
@@ -34,6 +33,7 @@ dependencies:
   - tqdm
   - typer
   # for the tests
+  - beautifulsoup4
   - distributed
   - hypothesis
   - nbval

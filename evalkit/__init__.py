@@ -9,7 +9,7 @@ from evalkit.version import __version__
 
 if TYPE_CHECKING:
     from evalkit import commands as commands
-    from evalkit import explore, plot, show
+    from evalkit import explore, monitor, plot, show
     from evalkit.api import (
         Comparison,
         Run,
@@ -44,6 +44,7 @@ __all__ = [
     "history",
     "load_run",
     "load_suite",
+    "monitor",
     "plot",
     "run",
     "sample",
@@ -55,7 +56,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     # Imported on first use, so that a worker process or `evalkit --help` does not wait for pandas.
-    if name in ("commands", "explore", "plot", "show"):
+    if name in ("commands", "explore", "monitor", "plot", "show"):
         return import_module(f"evalkit.{name}")
     if name in __all__:
         return getattr(import_module("evalkit.api"), name)

@@ -37,6 +37,11 @@ from evalkit.suite.tables import read_rows
 from evalkit.suite.values import as_list, as_text, fold, words
 from evalkit.workbench.editor import add_regressions
 
+__all__ = [
+    "add_misses", "draw_once", "headline", "label_field", "misses", "practice_files", "read_log", "read_sample",
+    "run_once", "suite_accuracy", "suite_log", "summary", "trend", "what_changed",
+]  # fmt: skip
+
 _OWN = ["id", "ticket", "label", "predicted", "confidence", "stratum", "stratum_size"]
 _NEEDED = ("id", "ticket", "label", "predicted", "stratum", "stratum_size")
 # A spreadsheet would round a long id, drop leading zeros, and take 1-2 for a date.

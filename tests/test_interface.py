@@ -8,13 +8,19 @@ import pytest
 import typer
 
 import evalkit
-from evalkit import cli, explore, show
+from evalkit import cli, explore, monitor, plot, show
 from evalkit.suite.config import Table
 
 STORED = Path(__file__).parent / "stored"
 LISTED = set((STORED / "interface.txt").read_text(encoding="utf-8").splitlines())
 # The package's own state, which the manual does not offer.
-INTERNAL = {"Suite": {"config", "has_ids", "path", "empty_selections", "warnings"}}
+INTERNAL = {
+    "Suite": "config empty_selections has_ids own_trials path warnings",
+    "Run": "all_trials as_baseline cases complete config faults functions gated hidden k manifest named partial "
+    "refuse_stress reveal shown suite_folder variation_pairs write_summaries",
+    "Comparison": "a all_trials b hidden margin pairs paths reveal runs titles",
+}
+FRAMES = ("gates", "labels", "confusions", "usage", "guarantee", "reliability")
 
 
 def arguments(name, member):
@@ -26,7 +32,7 @@ def arguments(name, member):
 
 
 def names():
-    for module in (evalkit, show, explore):
+    for module in (evalkit, plot, show, explore, monitor):
         for name in module.__all__:
             yield from arguments(f"{module.__name__}.{name}", getattr(module, name))
     for name, command in typer.main.get_command(cli.app).commands.items():
@@ -38,7 +44,7 @@ def names():
 def members(*objects, only=None):
     for found in objects:
         kind = type(found).__name__
-        for name in only or set(dir(found)) - INTERNAL.get(kind, set()):
+        for name in only or set(dir(found)) - set(INTERNAL.get(kind, "").split()):
             yield from arguments(f"{kind}.{name}", getattr(found, name)) if name[0] != "_" else ()
 
 
@@ -58,18 +64,24 @@ def offered(tmp_path_factory):
         "Run.try_ticket": run.try_ticket("Refund"),
         "Comparison.changes": comparison.changes(),
         "Edit.figures": edit.figures,
+        "Run.costs": run.costs(wrong=2, handoff=1),
+        "Run.robustness": evalkit.stress(suite, kinds="casing", out=sample / "stressed", quiet=True).robustness(),
+        "Comparison.differences": comparison.differences(),
         "evalkit.audit": evalkit.audit(suite),
+        "evalkit.history": evalkit.history(sample),
+        "evalkit.estimate": evalkit.estimate(evalkit.sample(run.trials, 4), predicted="id", expected="ticket"),
+        "evalkit.drift": evalkit.drift(suite, run.trials, input="ticket"),
         "evalkit.show.history": show.history(sample),
         "evalkit.show.sweep": show.sweep([]),
     }
-    for name in ("metrics", "weak_slices", "suspect_labels", "thresholds", "waiting"):
+    for name in ("metrics", "weak_slices", "suspect_labels", "thresholds", "waiting", *FRAMES):
         frames[f"Run.{name}"] = getattr(run, name)()
     assert list(run.failures().columns) == list(bench.rows.columns) == list(run.trials.columns)
     case = ("id", "input", "ticket", "expected", "group", "rationale", "critical", "held_out", "unconfirmed", "meta")
     return {
         *names(),
         *members(run, suite, comparison, edit),
-        *members(bench, only=("audit", "rows", "run")),
+        *members(bench, only=("audit", "rows", "run", "suspects")),
         *members(suite.cases[0], only=case),
         *columns(frames),
     }
