@@ -46,7 +46,7 @@ def in_the_browser(folder):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         with notebook(browser, folder) as page:
-            page.get_by_label("Show").select_option("Disputed references")
+            page.locator(".evalkit-panel").get_by_label("Show").select_option("Disputed references")
             page.get_by_text("suggested", exact=True).wait_for()
             page.wait_for_timeout(1000)
             page.evaluate(STOPWATCH)
