@@ -214,9 +214,9 @@ def sweep(
                 raise EvalkitError(f"{suite.name} has none of these candidates.")
             options = {"candidates": names or None, "trials": row["k"], "reveal": reveal, "quiet": True}
             with discreetly(tickets):
-                run = api.run(suite, out=new_folder(None, suite.name, Path(outputs)), **options)
+                run = api.run(suite, out=(out := new_folder(None, suite.name, Path(outputs))), **options)
             notebook = suite.config.report and suite.path(suite.config.report)
-            row["report"] = str(run.report(tickets=tickets, notebook=notebook))
+            row["report"] = str(out / run.report(tickets=tickets, notebook=notebook).name)  # as `history` spells it
         except EvalkitError as error:
             row["error"] = str(error)
         rows.append(row)

@@ -171,7 +171,7 @@ def test_a_sweep_goes_on_past_a_bad_run_and_links_each_report(tmp_path, monkeypa
         ["conservative-v2", 4, 4],
     ]
     view = show.over_time(runs)
-    assert f'href="{Path(swept["report"][1]).relative_to(tmp_path)}"' in view.data and Path(swept["report"][1]).exists()
+    assert f'href="{swept["report"][1]}"' in view.data and Path(swept["report"][1]).exists()
     assert "In the latest run keyword-v1 is highest, at 6/20" in words(view)
 
 
