@@ -166,6 +166,13 @@ def test_an_estimator_gets_batches_and_one_that_raises_is_tried_one_by_one(clust
     assert (kinds(done.folder)["6"], totals(done.folder)["attempts"]) == ("exception", 14)
 
 
+def test_a_cap_is_overshot_by_at_most_a_call_on_each_worker(cluster, tmp_path):
+    suite = write_suite(tmp_path / "suite", {**PYTHON, "cost": 1}, code="classify = str", cases=200)
+    with pytest.raises(EvalkitError, match="has spent"):
+        evalkit.run(suite, out=tmp_path / "out", scheduler=cluster.address, max_cost=20)
+    assert 20 <= len(lines(tmp_path / "out")) <= 21
+
+
 def test_a_function_from_a_notebook_is_sent_too(cluster, tmp_path):
     suite, namespace = write_suite(tmp_path / "suite", PYTHON), {"__name__": "__main__", "label": "billing"}
     exec("def classify(ticket): return label", namespace)
