@@ -86,7 +86,9 @@ def confusions(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = 
         ink = "white" if count > 0.65 * top else "black"
         ax.text(x + 0.5, y + 0.5, f"{count:,}", ha="center", va="center", color=ink, fontsize=8, in_layout=False)
     ax.set_yticks(np.arange(len(rows)) + 0.5, names[0], **_TEXT)
-    ax.set_xticks(np.arange(len(columns)) + 0.5, names[1], rotation=45, ha="right", rotation_mode="anchor", **_TEXT)
+    ax.set_xticks(np.arange(len(columns)) + 0.5, names[1], **_TEXT)
+    if below > cell:
+        plt.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
     ax.set_ylim(len(rows), 0)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -96,7 +98,7 @@ def confusions(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = 
     ax.set_xlabel(f"answer ({'; '.join(notes)})" if notes else "answer", color=_SOFT, **_TEXT)
     ax.set_ylabel("reference", color=_SOFT, **_TEXT)
     expected, predicted = (_short(name, 44) for name in pairs.iloc[0, :2])
-    finding = f"Commonest: {expected} taken for {predicted}, in {formatting.plural(top, 'trial')}"
+    finding = f"Commonest: “{expected}” taken for “{predicted}”, in {formatting.plural(top, 'trial')}"
     return _finish(ax, frame, title, finding, legend=False)
 
 
@@ -175,7 +177,7 @@ def frontier(frame: pd.DataFrame, ax: Axes | None = None, title: str | None = No
     cost, value = frame["cost_usd_per_1000"].to_numpy(float), frame["value"].to_numpy(float)
     as_good = (cost <= cost[:, None]) & (value >= value[:, None])
     frame = frame.assign(unbeaten=(as_good & ~as_good.T).sum(axis=1) == 0)
-    ax, best = _axes(ax, 3.2), frame[frame["unbeaten"]].sort_values("cost_usd_per_1000")
+    ax, best = _axes(ax, 3 + 0.1 * len(frame)), frame[frame["unbeaten"]].sort_values("cost_usd_per_1000")
     ax.plot(best["cost_usd_per_1000"], best["value"], color=_SOFT, lw=0.8, ls=":", drawstyle="steps-post")
     for look, mine in _series(frame):
         ax.vlines(mine["cost_usd_per_1000"], mine["low"], mine["high"], color=look["color"], alpha=0.4)

@@ -151,7 +151,7 @@ def failures(run: Results, *, tickets: bool = True) -> View | None:
     return view(
         tag("p", f"{plural(len(failed), 'trial')} did not pass. Each candidate's worst come first.{held_out}"),
         searchable([header[at] for at in kept], rows, "tables/failures.csv, in the run's folder"),
-        tag("small", "✓ holds · ✗ fails · ? cannot be known · – does not apply. A case's id is a link to its rows."),
+        tag("small", "✓ holds · ✗ fails · ? cannot be known · – does not apply."),
     )
 
 

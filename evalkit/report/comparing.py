@@ -13,7 +13,7 @@ from evalkit.formatting import between, exact_points, plural, rate, signed
 from evalkit.report import markup
 from evalkit.report.cases import Trial, answer_in_brief, case_name, raw_output, reference, trials_of
 from evalkit.report.frames import known_usage
-from evalkit.report.markup import COLOURS, View, bullets, case_links, caution, joined, mark, said, table, tag, view
+from evalkit.report.markup import COLOURS, View, bullets, case_links, caution, mark, said, table, tag, view
 from evalkit.report.rows import MOST_ROWS, Row, searchable
 from evalkit.report.style import tabulate
 from evalkit.report.verdict import moved_counts
@@ -123,12 +123,13 @@ def _outputs(passes: int, k: int, trials: list[Trial], run: Results | None, tick
     if not run:
         return result
     found = Counter(
-        joined([tag("div", answer_in_brief(trial, run.config)), raw_output(trial, run.config) if tickets else None])
-        for trial in trials
+        (answer_in_brief(trial, run.config), raw_output(trial, run.config) if tickets else None) for trial in trials
     )
-    return tag(
-        "div.lead", result, tag("div", ([said, tag("small", f"×{n}") if k > 1 else None] for said, n in found.items()))
-    )
+    parts = []
+    for (brief, raw), times in found.items():
+        title = [brief, tag("span.soft", f"\u00a0×{times}") if k > 1 else None]
+        parts.append(markup.fold(title, raw, opened=k == 1) if raw else tag("div", title))
+    return tag("div.lead", result, tag("div", parts))
 
 
 def cost_and_latency(comparison: Differences) -> View | None:

@@ -27,6 +27,10 @@ def write_report(run: Results, *, tickets: bool = True, notebook: PathArg | None
         files = meanwhile.submit(write_files)
         executed = execute(source, run=run.folder, reveal=run.reveal, tickets=tickets)
         files.result()
+        for cell in executed.cells:
+            # A released copy prints the run there, which may quote an error.
+            if not tickets and cell.cell_type == "code" and "not-in-report" in cell.metadata.get("tags", []):
+                cell.outputs = []
         save(executed, run.folder / "report.ipynb")
         return export(executed, run.folder / "report.html", f"{run.config.name}: evalkit report")
 

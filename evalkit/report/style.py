@@ -177,7 +177,9 @@ def _text(column: str, value: Any, colours: Mapping[str, str]) -> Any:
         return metric_title(text)
     if column in ("result", "verdict", "change") and text.isalpha():
         return markup.mark(text)
-    return markup.said(text, most=None) if column in _LONG_TEXT or "\n" in text else text
+    if column in _LONG_TEXT or "\n" in text:
+        return markup.said(text, most=None)
+    return markup.breakable(text) if len(text) > 24 else text
 
 
 def _candidate(row: Mapping[str, Any]) -> str | None:
