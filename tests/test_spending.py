@@ -73,6 +73,16 @@ def test_only_the_changed_candidate_and_the_changed_cases_are_paid_for(suite, mo
     assert len(ask(suite(cases, {"moved": model()}))[1]) == 4  # there is no hidden cache
 
 
+def test_what_the_first_release_misasked_or_misread_is_called_again(suite, ask, server):
+    server.reply = lambda request: openai("" if request.ticket == "ticket 2" else "a")
+    folder = suite([*numbered(2), {"id": "3", "input": {"messages": ["ticket 3"]}, "expected": "a"}])
+    first, _ = ask(folder)
+    assert ask(folder, reuse=first)[1] == []
+    manifest = first.folder / "run.json"
+    manifest.write_text(manifest.read_text().replace(f'"evalkit": "{evalkit.__version__}"', '"evalkit": "0.1.0"'))
+    assert ask(folder, reuse=first.folder)[1] == [("m", "ticket 2"), ("m", "ticket 3")]
+
+
 def test_k_trials_stay_k_calls_and_cases_with_one_input_keep_their_own(suite, ask, server):
     server.reply = lambda request: openai(str(len(server.requests)))
     folder = suite([{"input": "same", "expected": "a"}] * 2)

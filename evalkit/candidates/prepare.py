@@ -14,6 +14,7 @@ from evalkit.candidates.chat import APIS, output_schema
 from evalkit.candidates.estimators import BATCH_SIZE, as_function, fields_of, is_estimator, unread_keys
 from evalkit.candidates.fees import Tariff
 from evalkit.candidates.plain import plain
+from evalkit.candidates.processes import Target, call_in_processes
 from evalkit.candidates.prompts import Prompt
 from evalkit.candidates.secrets import bare_url, without_secrets
 from evalkit.candidates.work import Caller, Outcome, Work, failed
@@ -121,8 +122,6 @@ def _python(suite: Suite, config: Candidate, target: Any, digest: str, scheduler
         # Left alone, the cluster's size is the limit.
         caller, concurrency = cluster_caller(scheduler, suite, config, target), sys.maxsize
     elif isinstance(target, str):
-        from evalkit.candidates.processes import Target, call_in_processes
-
         caller, concurrency = partial(call_in_processes, Target(target, fields), suite.folder), os.cpu_count() or 1
     else:
         caller, concurrency = partial(call_function, target), 1

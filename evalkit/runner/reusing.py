@@ -17,6 +17,7 @@ from evalkit.store.folder import is_completed, is_made
 from evalkit.store.manifest import Source
 from evalkit.store.trial import Attempt, Trial
 from evalkit.suite.config import Candidate, Config
+from evalkit.suite.conversation import conversation
 
 
 def job_at(log: TrialLog, row: int, judge: str | None = None) -> Job:
@@ -35,8 +36,8 @@ def is_same_source(was: Source, sha256: str) -> bool:
 class Reusable:
     """What one candidate or judge said in the earlier run."""
 
-    def __init__(self, ready: Ready, timeout: float) -> None:
-        self.ready, self.timeout = ready, timeout
+    def __init__(self, ready: Ready, timeout: float, version: str) -> None:
+        self.ready, self.timeout, self.version = ready, timeout, version
         self.by_case: dict[tuple[Any, ...], Trial] = {}
         self.by_input: dict[tuple[Any, ...], Trial] = {}
 
@@ -60,6 +61,9 @@ class Reusable:
         if not (earlier := self._earlier(candidate, job)) or not is_completed(earlier):
             return None
         if any(attempt.status == "ok" and (attempt.seconds or 0) > self.timeout for attempt in earlier.attempts):
+            return None
+        # That version sent a conversation as an empty ticket, and took a tool call for an empty answer.
+        if self.version == "0.1.0" and self.ready.model and (earlier.kind == "empty" or conversation(job.input)):
             return None
         attempts = tuple(map(self._repriced, earlier.attempts))
         return msgspec.structs.replace(earlier, candidate=candidate, id=job.id, attempts=attempts, reused=True)
@@ -86,17 +90,18 @@ class Reuse:
         if not run:
             return
         log, config = TrialLog(run.folder, run.manifest, run.config, run.cases), plan.suite.config
+        version = run.manifest.provenance["versions"]["evalkit"]
         for name, ready in plan.candidates.items():
             sources = run.manifest.sources.items()
             same = [was for was, source in sources if _asks_alike(source, run.config, was, ready, config)]
             if same:
-                self.candidates[name] = Reusable(ready, config.timeout)
+                self.candidates[name] = Reusable(ready, config.timeout, version)
                 self.candidates[name].note(log, log.rows[name if name in same else same[0]])
         for name, (suite, ready) in plan.judges.items():
             judges = run.manifest.judges.items()
             same = [was for was, j in judges if _asks_alike(j.source, j.config, None, ready, suite.config)]
             if same:
-                self.judges[name] = Reusable(ready, suite.config.timeout)
+                self.judges[name] = Reusable(ready, suite.config.timeout, version)
                 self.judges[name].note(log, range(len(log.trials)), name if name in same else same[0])
 
     def of(self, candidate: str, judge: str | None) -> Reusable | None:

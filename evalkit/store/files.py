@@ -28,15 +28,12 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_atomically(path: Path, parts: Iterable[bytes], *, durable: bool = False) -> None:
+def write_atomically(path: Path, parts: Iterable[bytes]) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     with writing(path):
         try:
             with draft.open("wb") as file:
                 file.writelines(parts)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
