@@ -21,7 +21,9 @@ _KERNEL_OPTIONS = [
     "--HistoryManager.enabled=False",
     # The working folder comes last, so that no file in it stands in for a library.
     "--IPKernelApp.ignore_cwd=True",
-    "--IPKernelApp.exec_lines=import sys, evalkit.show; sys.path.append('')",
+    "--IPKernelApp.exec_lines=import sys; sys.path.append('')",
+    # The libraries live as long as the kernel, so the garbage collector need never go through them.
+    "--IPKernelApp.exec_lines=import gc; gc.disable(); import evalkit.show; gc.freeze(); gc.enable()",
 ]
 
 
@@ -76,8 +78,9 @@ def save(notebook: Any, path: Path) -> None:
 
 def execute(source: Path, **parameters: Any) -> Any:
     """The notebook with its outputs."""
-    # The kernel loads its libraries while this process loads papermill, which takes as long.
+    # The kernel loads its libraries while this process loads papermill, and nbconvert for the page.
     with _started_kernel() as kernel:
+        import nbconvert  # noqa: F401
         import papermill
 
         logging.getLogger("papermill").setLevel(logging.ERROR)

@@ -39,10 +39,8 @@ def write_comparison(comparison: Differences, out: PathArg | None, *, tickets: b
     a, b = comparison.paths
     names = {"candidate_a": comparison.a.candidate, "candidate_b": comparison.b.candidate}
     options = {"margin": comparison.margin, "reveal": comparison.reveal, "tickets": tickets}
-    executed, folder = (
-        execute(NOTEBOOKS / "compare.ipynb", a=a, b=b, **names, **options),
-        new_folder(out, "comparisons"),
-    )
+    executed = execute(NOTEBOOKS / "compare.ipynb", a=a, b=b, **names, **options)
+    folder = new_folder(out, "comparisons")
     save(executed, folder / "compare.ipynb")
     return export(executed, folder / "compare.html", "{1} against {0}: evalkit comparison".format(*comparison.titles))
 
