@@ -52,3 +52,12 @@ def test_the_wrapper_of_an_http_service_works_as_written(tmp_path):
     assert kinds(tmp_path / "out") == {"1": "ok", "2": "ok", "3": "exception"}
     assert [line["attempts"][0].get("cost_usd") for line in lines(tmp_path / "out")] == [0.25, 0.25, None]
     assert summary(tmp_path / "out")["candidates"]["mine"]["model"] == "served-1"
+
+
+def test_the_readmes_dataframe_example_works_as_written(tmp_path, monkeypatch):
+    (code,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)
+    (tmp_path / "cases").symlink_to(ROOT / "cases")
+    monkeypatch.chdir(tmp_path)
+    exec(code, names := {})
+    assert 0 < names["run"].guarantee(0.8)["coverage"][0] < 1
+    assert "tfidf" in (names["run"].folder / "report.html").read_text(encoding="utf-8")
