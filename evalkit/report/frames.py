@@ -34,7 +34,8 @@ def leads(run: Results) -> pd.DataFrame:
 
     The best is picked after seeing the results, so `difference_low` and `difference_high` are widened for all pairs.
     """
-    table = best_first(run, run.metrics().query("metric == 'passed'").drop(columns="metric"))
+    rates = [{"candidate": name, **result["metrics"]["passed"]} for name, result in run.summary()["candidates"].items()]
+    table = best_first(run, pd.DataFrame(rates))
     if not run.complete:
         return table
     trials, (leader, *others) = by_candidate(run.all_trials), table["candidate"]
