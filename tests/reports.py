@@ -51,7 +51,7 @@ def words(html):
     page = BeautifulSoup(getattr(html, "data", html), "html.parser")
     for hidden in page(["script", "style"]):
         hidden.decompose()
-    for block in page(["td", "th", "p", "div", "h1", "h2", "h3", "li", "text"]):
+    for block in page(["td", "th", "p", "div", "h1", "h2", "h3", "li", "pre", "text"]):
         block.append(" ")
     return " ".join(page.get_text().split())
 

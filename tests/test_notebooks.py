@@ -9,7 +9,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
-from nbformat.v4 import new_code_cell, new_notebook, new_output
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from reports import own_copy, words
 from small_suites import command, write
 
@@ -146,12 +146,24 @@ def test_a_page_shows_what_went_wrong_and_only_a_notebook_that_ran_becomes_one(t
     cell.outputs = [new_output("stream", name="stderr", text="A warning"), failure]
     nbformat.write(new_notebook(cells=[cell]), path)
     assert words(write_page(path).read_text(encoding="utf-8")) == "mine The notebook stopped here. KeyError: '<mine>'"
-    for content in (b"", b"[]", b"{}", b'{"nbformat": 4}', b'{"nbformat": 4, "cells": [1]}', b"\xff\xfe"):
+    damaged = path.read_bytes().replace(b'"error"', b'"Error"')
+    for content in (damaged, b"", b"[]", b"{}", b'{"nbformat": 4}', b'{"nbformat": 4, "cells": [1]}', b"\xff\xfe"):
         path.write_bytes(content)
         with pytest.raises(evalkit.EvalkitError, match="is not a notebook"):
             write_page(path)
     with pytest.raises(evalkit.EvalkitError, match="Cannot read"):
         write_page(tmp_path / "absent.ipynb")
+
+
+def test_the_contents_have_every_heading_of_a_section_that_shows_something(tmp_path):
+    shown = new_code_cell("", outputs=[new_output("stream", name="stdout", text="Something")])
+    texts = "## One", "It ends.\n\n## Silent", "## Two\n\n## *Three*"
+    first, second, third = map(new_markdown_cell, texts)
+    nbformat.write(new_notebook(cells=[first, shown, second, new_code_cell("1;"), third]), path := tmp_path / "a.ipynb")
+    assert (
+        words(write_page(path).read_text(encoding="utf-8"))
+        == "a ContentsOne Two Three One Something It ends. Two Three"
+    )
 
 
 def test_an_unknown_parameter_is_refused():

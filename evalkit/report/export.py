@@ -1,9 +1,11 @@
 """A notebook that has run, as one offline page: whatever its cells show, without the code."""
 
 import re
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from evalkit.formatting import printable
 from evalkit.report.links import link_cases, link_files
@@ -26,7 +28,7 @@ def export(notebook: Any, path: Path, title: str | None = None) -> Path:
     notebook, contents = deepcopy(notebook), dict[str, str]()
     headings = (re.match(r"# (.*)", cell.source) for cell in notebook.cells if cell.cell_type == "markdown")
     title = title or next((heading[1] for heading in headings if heading), path.stem)
-    notebook.cells = [cell for section in _sections(notebook.cells) for cell in section]
+    notebook.cells = [cell for section in _sections(_split_at_headings(notebook.cells)) for cell in section]
     for cell in filter(_is_heading, notebook.cells):
         cell.metadata["anchor"] = f"section-{len(contents) + 1}"
         contents[cell.metadata["anchor"]] = cell.source.splitlines()[0].removeprefix("## ")
@@ -45,11 +47,25 @@ def inline_svg(image: str) -> str:
     return "<svg" + re.sub("<metadata>.*?</metadata>", "", image.partition("<svg")[2], count=1, flags=re.DOTALL)
 
 
+def _split_at_headings(cells: list[Any]) -> Iterator[Any]:
+    """A section may begin in the middle of a cell of text."""
+    for cell in cells:
+        if cell.cell_type != "markdown" or "```" in cell.source:
+            yield cell
+            continue
+        for source in re.split(r"\n(?=## )", cell.source):
+            part = deepcopy(cell)
+            part.source = source
+            if "id" in part:
+                part.id = uuid4().hex[:8]
+            yield part
+
+
 def _is_heading(cell: Any) -> bool:
     return bool(cell.cell_type == "markdown" and cell.source.startswith("## "))
 
 
-def _sections(cells: list[Any]) -> list[list[Any]]:
+def _sections(cells: Iterable[Any]) -> list[list[Any]]:
     """A section whose code shows nothing is absent, with its heading and its words."""
     sections: list[list[Any]] = [[]]
     for cell in cells:

@@ -13,6 +13,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
 from evalkit.errors import EvalkitError, not_one_of
+from evalkit.formatting import clip, one_line
 from evalkit.store.files import write_atomically
 
 _LONGEST_TEMP = 70  # bytes; a socket's whole path has room for about 100
@@ -65,10 +66,12 @@ def read(source: Path) -> Any:
 
     try:
         notebook = nbformat.reads(source.read_text(encoding="utf-8-sig"), as_version=4)
+        nbformat.validate(notebook, relax_add_props=True)
     except OSError as error:
         raise EvalkitError(f"Cannot read {source}: {error.strerror}. Name a notebook, such as report.ipynb.") from None
-    except (ValueError, AttributeError, TypeError, nbformat.ValidationError):
-        raise EvalkitError(f"{source} is not a notebook. Name an .ipynb file that Jupyter saved.") from None
+    except (ValueError, AttributeError, LookupError, TypeError, AssertionError, nbformat.ValidationError) as error:
+        cause = clip(one_line(str(error.__cause__ or error)), 120)
+        raise EvalkitError(f"{source} is not a notebook ({cause}). Name an .ipynb file that Jupyter saved.") from None
     return notebook
 
 
