@@ -3,6 +3,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from kernels import use_unix_sockets
+
+use_unix_sockets()
 
 
 @pytest.fixture(scope="session")

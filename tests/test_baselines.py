@@ -39,7 +39,8 @@ def test_a_baseline_is_stable_and_holds_no_text_of_a_case(suite):
 
 def test_one_moved_case_is_one_changed_line(suite):
     old, new = (save_baseline(run(suite, answers)).read_text().splitlines() for answers in ({}, wrong_on(2)))
-    (added,) = [line for line in difflib.ndiff(old, new) if line.startswith("+")]
+    implementation, added = [line for line in difflib.ndiff(old, new) if line.startswith("+")]
+    assert "implementation_sha256" in implementation
     assert '"2": ' in added and '"passes": 0' in added
 
 
