@@ -115,7 +115,10 @@ def agreement(pairs: pd.DataFrame) -> dict[str, Any]:
     true, given = np.where(np.isin(names, [ERROR, INVALID])[codes], len(names), codes).reshape(2, -1)
     margins = (np.bincount(side, minlength=len(names) + 1) for side in (true, given, true[true == given]))
     found = agreement_from_terms(agreement_terms(*margins).sum(1))
-    entry: dict[str, Any] = {"of": of, **{name: None if np.isnan(value) else float(value) for name, value in found.items()}}
+    entry: dict[str, Any] = {
+        "of": of,
+        **{name: None if np.isnan(value) else float(value) for name, value in found.items()},
+    }
     if "expected_set" in pairs and pairs["expected_set"].notna().any():
         entry["multilabel"] = _multilabel(pairs)
     return entry

@@ -98,7 +98,7 @@ class TrialLog:
             checks[name][~mask] = None
         # A trial with no output has nothing that a judge could pass.
         verdicts = {name: _flags(said) & completed for name, said in self.said.items()}
-        columns = {
+        columns: Columns = {
             "candidate": calls.pop("candidate"),
             "id": about.pop("id"),
             "trial": np.tile(np.arange(1, self.k + 1), len(self.cases) * len(self.rows)),
