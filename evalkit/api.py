@@ -16,7 +16,7 @@ from evalkit.analysis.drift import drift as drift
 from evalkit.analysis.sampling import estimate as estimate
 from evalkit.analysis.sampling import sample as sample
 from evalkit.comparison import Differences
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, writing
 from evalkit.formatting import say
 from evalkit.report.comparing import answer
 from evalkit.report.robustness import stress_in_brief
@@ -28,7 +28,6 @@ from evalkit.runner.planning import Candidates, named_candidates
 from evalkit.runner.rescoring import rescore
 from evalkit.runner.running import Options, run_suite
 from evalkit.runner.stressing import Kinds, python_call, stressed
-from evalkit.store.files import writing
 from evalkit.store.folder import new_folder, refuse_overwriting
 from evalkit.suite.dataframe import Columns, suite_files, write_suite
 from evalkit.suite.folder import PathArg

@@ -13,7 +13,7 @@ from evalkit import api
 from evalkit.api import Run, Suite
 from evalkit.comparison import the_candidate
 from evalkit.console import Emit, NotFitToShip, results
-from evalkit.errors import EvalkitError, quoted
+from evalkit.errors import EvalkitError, quoted, writing
 from evalkit.formatting import command_line, listing, one_line, plural, printable, say, shown_path
 from evalkit.runner.planning import as_suite, choose
 from evalkit.runner.rescoring import current_suite, rescore
@@ -22,7 +22,7 @@ from evalkit.runner.spending import worded_estimate
 from evalkit.runner.stressing import stressed
 from evalkit.scoring.metrics import by_candidate
 from evalkit.store.baseline import baseline_text
-from evalkit.store.files import as_json, writing
+from evalkit.store.files import as_json
 from evalkit.store.folder import read_manifest
 from evalkit.suite.config import Config
 from evalkit.suite.shipped import CASES, NOTEBOOKS

@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 from evalkit.formatting import clip, listing
 
@@ -45,3 +47,12 @@ def raise_all(problems: list[str], most: int = 200) -> None:
     if problems:
         rest = [f"... and {len(problems) - most:,} more."] if len(problems) > most else []
         raise EvalkitError("\n".join(problems[:most] + rest))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = "Free some disk space, check the path and its rights, or close it in other programs."
+        raise EvalkitError(f"Cannot write {path}: {error.strerror}. {remedy}") from None

@@ -15,7 +15,8 @@ import pandas as pd
 
 from evalkit import formatting
 from evalkit.analysis.sampling import confidences, estimate, marks, sample
-from evalkit.errors import EvalkitError, quoted, suggestion
+from evalkit.errors import EvalkitError, quoted, suggestion, writing
+from evalkit.explore import add_regressions
 from evalkit.importer.columns import Options
 from evalkit.importer.export import Export, Ticket
 from evalkit.importer.labels import Labels
@@ -25,7 +26,6 @@ from evalkit.report.style import tabulate
 from evalkit.results import Results
 from evalkit.runner import running
 from evalkit.scoring.intervals import RATE_KEYS, rates
-from evalkit.store.files import writing
 from evalkit.store.rows import new_table
 from evalkit.suite.case import slices
 from evalkit.suite.case_file import from_cell
@@ -35,7 +35,6 @@ from evalkit.suite.journal import locked, write_together
 from evalkit.suite.shipped import CASES
 from evalkit.suite.tables import read_rows
 from evalkit.suite.values import as_list, as_text, fold, words
-from evalkit.workbench.editor import add_regressions
 
 __all__ = [
     "add_misses", "draw_once", "headline", "label_field", "misses", "practice_files", "read_log", "read_sample",

@@ -1,220 +1,48 @@
-"""A run's results: its trial frame, and the frames and the summary that follow from it."""
+"""A run's results in brief: summary.json, the files for CI and a calibration, all from its frames."""
 
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from evalkit.analysis import labels as label_analysis
-from evalkit.analysis.costs import cheapest, costs, with_prices
 from evalkit.analysis.differences import pair_trials
-from evalkit.analysis.failures import bad_outputs, commonest_faults, worst_first
-from evalkit.analysis.guarantee import guarantee
-from evalkit.analysis.reliability import calibration, reliability
-from evalkit.analysis.robustness import drop_gates, pair_variations, robustness
-from evalkit.analysis.slices import weak_slices
-from evalkit.analysis.suspects import suspect_labels
-from evalkit.analysis.thresholds import thresholds
+from evalkit.analysis.failures import bad_outputs
+from evalkit.analysis.reliability import calibration
 from evalkit.analysis.usage import usage
-from evalkit.errors import EvalkitError, not_one_of
+from evalkit.errors import EvalkitError
 from evalkit.formatting import plural, say
+from evalkit.frames import Frames
 from evalkit.scoring.costs import cost_per_ticket
-from evalkit.scoring.gates import gates, worst
-from evalkit.scoring.held_out import hidden_ids, shown_ids, shown_rows, worded
+from evalkit.scoring.gates import worst
+from evalkit.scoring.held_out import shown_ids, worded
 from evalkit.scoring.intervals import RATE_KEYS, no_rate, rate
 from evalkit.scoring.judges import calibration_of, distrust
 from evalkit.scoring.metrics import (
     by_candidate,
-    case_column,
     cases_of,
     corrected_rate,
     groups_and_flags,
     metrics,
-    metrics_by,
     per_case,
     tally,
 )
-from evalkit.scoring.trials import TrialLog, own_copy
-from evalkit.store.baseline import Baseline, BaselineCase
 from evalkit.store.calibration import Calibration, JudgeCalibration, verdict_field
 from evalkit.store.files import FORMAT, write_atomically, write_json
-from evalkit.store.folder import read_manifest, read_run_cases, suite_folder
-from evalkit.store.manifest import calibration_rules_sha256, implementation_sha256
-from evalkit.suite.case import FLAGS, Case, selected
+from evalkit.store.folder import read_manifest
+from evalkit.store.manifest import calibration_rules_sha256
+from evalkit.suite.case import FLAGS
 from evalkit.suite.folder import PathArg
-from evalkit.suite.validation import checked
-from evalkit.suite.values import as_list, sha256
+from evalkit.suite.values import sha256
 from evalkit.summary import ci, entries, terminal
 from evalkit.summary.entries import Summary
 from evalkit.summary.stress import with_stress
 
 
-class Results:
-    """All that follows from a run's folder. Opening it runs no user code, and each frame is worked out once."""
-
-    def __init__(
-        self, folder: PathArg, *, reveal: bool = False, cases: list[Case] | None = None, log: TrialLog | None = None
-    ) -> None:
-        """`cases` and `log` spare whoever has just written them reading them back."""
-        self.folder, self.reveal, self._log = Path(folder).resolve(), reveal, log
-        self.manifest = read_manifest(self.folder)
-        self.config = checked(self.manifest.suite, "run.json")
-        self.cases = cases or read_run_cases(self.folder, self.manifest)
-        self.k, self.candidates = self.config.trials, list(self.manifest.sources)
-        self.gated = [name for name in self.candidates if self.config.candidates[name].gate]
-        self.hidden = hidden_ids(self.cases, reveal)
-        self.suite_folder = suite_folder(self.folder, self.manifest)
-        self.functions: dict[str, Any] = {}  # the candidates that this session passed in, which no folder can hold
-
-    @cached_property
-    def _scored(self) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-        log, self._log = self._log or TrialLog(self.folder, self.manifest, self.config, self.cases), None
-        return log.frame(), log.judge_frames()
-
-    @property
-    def all_trials(self) -> pd.DataFrame:
-        """With the held-out cases, so for rates and gates only."""
-        return self._scored[0]
-
-    @cached_property
-    def shown(self) -> pd.DataFrame:
-        """The trials that a list or an analysis may use."""
-        return shown_rows(self.all_trials, self.hidden)
-
-    @cached_property
-    def trials(self) -> pd.DataFrame:
-        """A row for each requested trial, but for held-out cases. Every other figure comes from this frame.
-
-        The case: `id`, `group`, `critical`, `held_out`, `unconfirmed`, `ticket`, `rationale`, `expected_*`, `meta_*`.
-        The call: `candidate`, `trial`, `output` (raw), `completed`, `error`, `kind`, `attempts`, `failed_attempts`,
-        `retried`, `reused`, `seconds`, `waited`, `model`, `tokens_in`, `tokens_out`, `cost_usd`, `cost_estimated`.
-        The score: `passed`, `readable`, `output_*` (as scored), `predicted_*` (the label, if valid), `judge_*` and
-        `check_*`, which is missing where it is unknown or, by `applies_*`, does not apply.
-        With an abstain label: `abstained`, `should_abstain`, `may_abstain`.
-        With a `confidence`, the trial before `abstain_below` (`proposed_*`, `answered_if_kept`, `passed_if_kept`)
-        and below any threshold (`withheld_*`, `passed_if_withheld`).
-        """
-        return own_copy(self.shown)
-
-    def failures(self, candidate: str | None = None) -> pd.DataFrame:
-        """The rows of `trials` that did not pass, each candidate's worst first."""
-        return own_copy(worst_first(self._of(candidate), self._gates))
-
-    def metrics(self, by: str | list[str] | None = None) -> pd.DataFrame:
-        """A row for each `candidate` and `metric`, with `count`, `of`, `value` and its interval, `low` to `high`.
-
-        `by` adds a row for each value of any key that `where` takes, such as "group" or "expected.category".
-        """
-        taken = ("candidate", "metric", *RATE_KEYS)
-        keys = {f"meta_{key}" if key in taken else key: case_column(self.all_trials, key) for key in as_list(by or [])}
-        # Finer slices could single out a held-out case.
-        coarse = len(keys) < 2 and set(keys.values()) <= {"group", *FLAGS}
-        return metrics_by(self.all_trials if coarse else self.shown, keys)
-
-    def gates(self) -> pd.DataFrame:
-        """A row for each `candidate` and `gate`: its `result`, `rule` and `reason`, and the rate's five columns.
-
-        `blocking` lists the cases that count against it, and `blocking_held_out` says how many more there are.
-        For `max_drop`, `value` is the change on so many `cases`. `more_cases` might settle a confident gate.
-        Where `value` is no rate, `amount` names what it is. With `each` it is that of the worst of `blocking_values`.
-        """
-        return own_copy(self._gates)
-
-    def labels(self) -> pd.DataFrame:
-        """A row for each `candidate`, `field` and `label`: `precision`, `recall` and `f1`, with `*_low` and `*_high`.
-
-        Of the trials, `support` had it as their reference, `given` as their answer, and `right` as both.
-        Cases that accept several labels are left out. In a `multiple` field, each label of a set counts by itself.
-        """
-        return label_analysis.labels(self._label_pairs, self.config)
-
-    def confusions(self) -> pd.DataFrame:
-        """A row for each `candidate`, `field`, and `expected` and `predicted` label that differ, commonest first.
-
-        `count` is the number of trials, and `ids` lists their cases.
-        """
-        return label_analysis.confusions(self._label_pairs)
-
-    def usage(self) -> pd.DataFrame:
-        """A row for each `candidate`: its `model`, `attempts`, `retries`, `input_tokens` and `output_tokens`, fees
-        (`cost_usd`, `cost_usd_per_1000`), latency (`seconds_p50` to `seconds_p99`), and `errors` by kind.
-
-        Those include the `reused` trials, whereas `spent_usd` is what this run paid. What is unknown is missing.
-        """
-        found = usage(self.all_trials)
-        found.loc[[bool(self.config.candidates[name].recorded) for name in found["candidate"]], "spent_usd"] = 0.0
-        return found
-
-    def weak_slices(self, candidate: str | None = None) -> pd.DataFrame:
-        """The metadata values, lengths, references and words that go with failure, under false-discovery control.
-
-        A rate frame by `candidate`, `kind` and `slice`, with the rate of the `rest`, a `q_value` and `examples`.
-        """
-        return weak_slices(self._of(candidate), candidates=len(self.candidates))
-
-    def suspect_labels(self) -> pd.DataFrame:
-        """Cases ranked by the `score` that their `reference` is wrong, with the `suggested` label and `why`."""
-        return suspect_labels(self.shown, self.config)
-
-    def thresholds(
-        self, candidate: str | None = None, *, at: list[float] | None = None, precision: float = 0.9
-    ) -> pd.DataFrame:
-        """A row for each `candidate` and `threshold`: the `coverage`, `precision` and `accuracy` that it gives.
-
-        `cost` is a ticket's mean cost under `[costs]`. `chosen` marks the lowest that reaches `precision` on these
-        very cases, which promises nothing about others: see `guarantee`.
-        """
-        return thresholds(self._of(candidate), self.config, at=at, precision=precision)
-
-    def guarantee(self, precision: float | None = None) -> pd.DataFrame:
-        """A row for each `candidate` with a confidence: a `threshold`, and its `coverage` and `precision` here.
-
-        With 95% confidence, its answers at or above the threshold are as precise as `target` on new tickets like
-        these. That is `precision`, or else the bar of the suite's precision gate, or 0.95. Where these cases prove
-        no threshold it is missing, and about `cases_needed` might. `errors` count as wrong answers in the proof.
-        """
-        self.refuse_stress("prove a threshold", "Its cases are not independent. Use an ordinary run.")
-        return guarantee(self.shown, self.config, precision)
-
-    def reliability(self) -> pd.DataFrame:
-        """A rate frame of right answers by `candidate` and `band` of confidence, with the band's mean `confidence`."""
-        return reliability(self.shown)
-
-    def costs(
-        self, wrong: float | None = None, handoff: float | None = None, missed: dict[str, float] | None = None
-    ) -> pd.DataFrame:
-        """A row for each `candidate`: a ticket's mean cost, `value`, from `low` to `high`, and its three parts.
-
-        The parts are `wrong`, `missed` and `handoff`, and a price that is left out comes from `[costs]`.
-        With a confidence, and without the held-out cases: `cheapest_threshold` and its `cheapest_value`, which
-        flatters it; the `cross_validated` cost of choosing so; and the costs to beat, `answer_all` and `hand_off_all`.
-        """
-        config = with_prices(self.config, wrong=wrong, handoff=handoff, missed=missed)
-        return costs(self.all_trials, config).merge(cheapest(self.shown, config), how="left")
-
-    def robustness(self) -> pd.DataFrame:
-        """For a stress run, a row for each `candidate` and `kind` of variation, on the `cases` that it changed.
-
-        `difference`, from `low` to `high`, is the pass rate `after` the change minus that `before`. `broken`, `fixed`
-        and `shifted` list the originals' ids, as in a comparison, and `errors` counts the varied trials that had one.
-        `obeyed` is how often an injected label was given, and `unprompted` how often without the command.
-        Each of these four rates has its `*_count`, `*_of`, `*_low` and `*_high`.
-        """
-        if not (stress := self.manifest.stress):
-            raise EvalkitError(f"{self.folder} is an ordinary run, with no variations. Make some with evalkit.stress.")
-        return robustness(self.variation_pairs, self.candidates, stress.kinds)
-
-    @cached_property
-    def variation_pairs(self) -> pd.DataFrame:
-        return pair_variations(self.all_trials, self.config)
-
-    def refuse_stress(self, to: str, remedy: str = "Use an ordinary run.") -> None:
-        """Variations must not pass for the suite's own cases."""
-        if self.manifest.stress:
-            raise EvalkitError(f"{self.folder} is a stress run, so it cannot {to}. {remedy}")
+class Results(Frames):
+    """A run's frames, with their summary."""
 
     def summary(self) -> Summary:
         """The content of summary.json."""
@@ -223,43 +51,6 @@ class Results:
     def __repr__(self) -> str:
         return terminal.result_table(self._summary, self.faults())
 
-    def faults(self) -> list[str]:
-        """Why many trials have no well-formed output. Kept out of the summary, since it may quote them."""
-        return commonest_faults(self.shown, self.config)
-
-    def named(self, candidate: str | None) -> list[str]:
-        """That one candidate, or all."""
-        if candidate is not None and candidate not in self.candidates:
-            raise EvalkitError(not_one_of("The candidate", candidate, self.candidates))
-        return self.candidates if candidate is None else [candidate]
-
-    @cached_property
-    def complete(self) -> bool:
-        trials, judges = self._scored
-        owed = [calls[trials["completed"]] for name, calls in judges.items() if self.manifest.judges[name].source]
-        return not any((calls["kind"] == "not_made").any() for calls in (trials, *owed))
-
-    @property
-    def partial(self) -> str | None:
-        """Why this run can decide no gate, if so."""
-        if not self.complete:
-            return "the run is incomplete"
-        if len(self.cases) < self.manifest.suite_cases:
-            return f"the run has only {len(self.cases):,} of the suite's {plural(self.manifest.suite_cases, 'case')}"
-        return None
-
-    def as_baseline(self, candidate: str) -> Baseline:
-        self.refuse_stress("be a baseline or be compared", "Use an ordinary run, or stress both candidates at once.")
-        config, manifest, trials = self.config, self.manifest, by_candidate(self.all_trials)[candidate]
-        rules = {f"{part}.{name}": rule for part in ("gates", "never") for name, rule in getattr(config, part).items()}
-        masks = {key: selected(self.cases, rules[key].where) for key in sorted(rules) if rules[key].where}
-        cases = {
-            c.id: BaselineCase(c.sha256, passes, c.group, c.critical, c.held_out, [k for k in masks if masks[k][i]])
-            for i, (c, passes) in enumerate(zip(self.cases, per_case(trials, trials["passed"]).tolist(), strict=True))
-        }
-        hashes = manifest.cases_sha256, sha256(manifest.rules), self._implementation(candidate)
-        return Baseline(FORMAT, config.name, candidate, self.k, *hashes, manifest.rules, cases)
-
     def write_summaries(self) -> None:
         """summary.json, the files for CI, and after a whole run of a judge's suite its calibration."""
         write_json(self.folder / "summary.json", self._summary)
@@ -267,33 +58,6 @@ class Results:
         write_atomically(self.folder / "junit.xml", [ci.junit(self._summary, self.shown)])
         if (field := verdict_field(self.config)) and not self.partial and not self.manifest.stress:
             write_json(self.folder / "calibration.json", self._calibration(field))
-
-    def _of(self, candidate: str | None) -> pd.DataFrame:
-        self.named(candidate)
-        return self.shown if candidate is None else by_candidate(self.shown).get(candidate, self.shown)
-
-    def _implementation(self, candidate: str) -> str:
-        return implementation_sha256(self.manifest.sources[candidate], self.config.candidates[candidate])
-
-    @cached_property
-    def _label_pairs(self) -> pd.DataFrame:
-        return label_analysis.label_pairs(self.shown, self.config)
-
-    @cached_property
-    def _baselines(self) -> dict[str, tuple[Baseline, Baseline]]:
-        baseline = self.manifest.baseline
-        return {name: (baseline, self.as_baseline(name)) for name in self.candidates} if baseline else {}
-
-    @cached_property
-    def _gates(self) -> pd.DataFrame:
-        known: dict[str, Any] = {"partial": self.partial, "baselines": self._baselines, "judges": self.manifest.judges}
-        found = gates(self.all_trials, self.cases, self.config, hidden=self.hidden, **known)
-        if stress := self.manifest.stress:
-            rows = drop_gates(self.variation_pairs, self.candidates, stress, self.partial)
-            found = pd.DataFrame(rows, columns=found.columns).astype(found.dtypes)
-        blocking = [shown_ids(ids, self.hidden) for ids in found["blocking"]]
-        found["blocking"] = pd.Series([ids for ids, _ in blocking], dtype=object)
-        return found.assign(blocking_held_out=np.array([hidden for _, hidden in blocking], int))
 
     @cached_property
     def _summary(self) -> Summary:

@@ -107,7 +107,7 @@ def _signatures(texts: list[str]) -> NDArray[np.uint32]:
     pairs[starts] = singles[starts]  # a text's first word ends no pair
     hashes = np.column_stack([singles, pairs]).ravel()
     least = [np.minimum.reduceat(hashes * a + b, 2 * starts) for a, b in zip(factors, shifts, strict=True)]
-    return (np.column_stack(least) >> 32).astype(np.uint32)
+    return np.asarray(np.column_stack(least) >> 32, np.uint32)
 
 
 def likely_pairs(texts: Sequence[str]) -> Iterator[tuple[int, int]]:

@@ -4,28 +4,17 @@ import codecs
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from evalkit.errors import EvalkitError, quoted
+from evalkit.errors import EvalkitError, quoted, writing
 from evalkit.suite.tables import read_text, reading
 from evalkit.suite.values import parse_json
 
 FORMAT = 1
 T = TypeVar("T")
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise EvalkitError(
-            f"Cannot write {path}: {error.strerror}. Free some disk space, or check the path and its rights."
-        ) from None
 
 
 def write_atomically(path: Path, parts: Iterable[bytes]) -> None:

@@ -11,8 +11,8 @@ from re import sub
 import msgspec
 from filelock import FileLock, Timeout
 
-from evalkit.errors import EvalkitError
-from evalkit.store.files import as_line, read_lines, read_versioned, write_atomically, write_json, writing
+from evalkit.errors import EvalkitError, writing
+from evalkit.store.files import as_line, read_lines, read_versioned, write_atomically, write_json
 from evalkit.store.manifest import Manifest
 from evalkit.store.trial import Trial
 from evalkit.suite.case import Case

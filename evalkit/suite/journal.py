@@ -15,7 +15,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, writing
+from evalkit.suite.tables import reading
 
 _LOCK, _DRAFTING, _DRAFTED = ".evalkit-lock", ".evalkit-drafting", ".evalkit-drafted"
 _PATIENCE = 600  # seconds; a large import holds the lock for minutes
@@ -26,7 +27,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Waits for other threads and processes. A thread that has the lock may take it again."""
     path = folder.resolve() / _LOCK
     lock = FileLock(path, timeout=_PATIENCE, is_singleton=True, poll_interval=0.01)
-    with _writing(folder):
+    with writing(folder):
         try:
             lock.acquire()
         except Timeout:
@@ -61,10 +62,8 @@ def refuse_read_only(*paths: Path) -> None:
 
 def content(path: Path) -> bytes:
     """Empty if there is no such file."""
-    try:
+    with reading(path):
         return path.read_bytes() if path.exists() else b""
-    except OSError as error:
-        raise EvalkitError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 def write_together(folder: Path, contents: Mapping[Path, bytes]) -> None:
@@ -77,13 +76,13 @@ def write_together(folder: Path, contents: Mapping[Path, bytes]) -> None:
         # Relative, so that a copy of the folder finishes its own files.
         names = {str(p.relative_to(folder) if p.is_relative_to(folder) else p): _digest(p) for p in files}
         try:
-            with _writing(folder):
+            with writing(folder):
                 _write(folder / _DRAFTING, json.dumps(names).encode())
             for path, new in files.items():
-                with _writing(path):
+                with writing(path):
                     path.parent.mkdir(parents=True, exist_ok=True)
                     _write(_draft(path), new, like=path)
-            with _writing(first := next(iter(files))):
+            with writing(first := next(iter(files))):
                 (folder / _DRAFTING).replace(folder / _DRAFTED)
                 _draft(first).replace(first)
         finally:
@@ -92,7 +91,7 @@ def write_together(folder: Path, contents: Mapping[Path, bytes]) -> None:
 
 def _settle(folder: Path) -> None:
     drafting, drafted = folder / _DRAFTING, folder / _DRAFTED
-    with _writing(folder):
+    with writing(folder):
         if drafted.exists():
             digests = {folder / name: digest for name, digest in json.loads(drafted.read_bytes()).items()}
             if _draft(next(iter(digests))).exists():
@@ -133,13 +132,3 @@ def _write(path: Path, data: bytes, like: Path | None = None) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise EvalkitError(
-            f"Cannot write {path}: {error.strerror}. Check its rights and the disk's space, and close it elsewhere."
-        ) from None

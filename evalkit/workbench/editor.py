@@ -26,9 +26,9 @@ from evalkit.importer.destination import (
 )
 from evalkit.importer.personal import redact
 from evalkit.store.rows import cell_text, is_table, is_workbook, new_table, row_file
-from evalkit.suite.case import Case, Expected, cases_sha256, ticket_text
+from evalkit.suite.case import Case, Expected, cases_sha256
 from evalkit.suite.case_file import Layout, References, case_rows, find_layout, known_columns, read_cases, spell
-from evalkit.suite.folder import PathArg, Suite, load_suite, resolve
+from evalkit.suite.folder import Suite, load_suite, resolve
 from evalkit.suite.journal import content, finish_write, locked, refuse_read_only, write_together
 from evalkit.suite.tables import dialect, find_column
 from evalkit.suite.validation import check_never_rules, read_config
@@ -99,7 +99,7 @@ class Editor:
     def edit(
         self, suite: Suite, id: str, expected: Answer | None, critical: bool | None, why: str, who: str | None = None
     ) -> Saved:
-        why, path = _reason(why), suite.path(suite.config.cases)
+        why, path = checked_reason(why), suite.path(suite.config.cases)
         refuse_workbook(path, self.folder)
         position = self._find(id, {case.id: case.held_out for case in suite.cases}, "case")
         old = suite.cases[position]
@@ -127,11 +127,18 @@ class Editor:
     def confirm(self, suite: Suite, id: str, why: str) -> Saved:
         case = suite.cases[self._find(id, {case.id: case.held_out for case in suite.cases}, "case")]
         same = {"expected": case.expected}
-        entry = {"action": "confirm", "id": case.id, "old": same, "new": same, "case": case.sha256, "why": _reason(why)}
+        entry = {
+            "action": "confirm",
+            "id": case.id,
+            "old": same,
+            "new": same,
+            "case": case.sha256,
+            "why": checked_reason(why),
+        }
         return self._save(suite, {}, [entry], None, [f"{case.id}: the reference is right."])
 
     def label(self, suite: Suite, id: str, expected: Answer, why: str, who: str | None = None) -> Saved:
-        why, destination, id = _reason(why), destination_of(suite), as_text(id)
+        why, destination, id = checked_reason(why), destination_of(suite), as_text(id)
         self._find(id, {key: is_held_out(row) for key, row in destination.waiting.items()}, "waiting row")
         if any(case.id == id for case in suite.cases):
             raise EvalkitError(f"{quoted(id)} has a label already. Edit that case instead.")
@@ -149,7 +156,7 @@ class Editor:
         names: Sequence[str] = (),
         critical: bool = False,
     ) -> Saved:
-        why, destination = _reason(why, names), destination_of(suite)
+        why, destination = checked_reason(why, names), destination_of(suite)
         case = regression_case(suite, ticket, read_references(suite, expected, {}), why, names)
         if critical:
             case["critical"] = True
@@ -271,66 +278,6 @@ class Editor:
         return saved
 
 
-def add_regressions(
-    suite: Suite | PathArg,
-    rows: pd.DataFrame,
-    *,
-    input: str | Sequence[str],
-    expected: str,
-    why: str,
-    predicted: str | None = None,
-    confidence: str | None = None,
-    names: Sequence[str] = (),
-    who: str | None = None,
-) -> pd.DataFrame:
-    """Add each row as a `reg-` case, without its personal data and the people in `names`, in one logged step.
-
-    `input`, `expected`, `predicted` and `confidence` name columns. The last two are kept if the suite has the
-    recorded candidate `production`. A ticket that the suite has already is skipped. Returns, on the index of `rows`:
-    `id` (missing where the case that has the ticket is held out), `added`, and `ticket` as it is stored.
-    """
-    inputs = [input] if isinstance(input, str) else list(input)
-    refuse_missing(rows, *inputs, expected, predicted, confidence)
-    editor, why = Editor((suite if isinstance(suite, Suite) else load_suite(suite)).folder), _reason(why, names)
-    cases, answers, outcomes = [], [], []
-    with editor.opened() as current:
-        destination, config = destination_of(current), current.config
-        present, hidden = KnownTickets(destination.inputs), destination.held_out
-        columns = {
-            next(iter(config.fields("label"))): predicted,
-            next(iter(config.fields("confidence")), ""): confidence,
-        }
-        for index, row in zip(
-            rows.index, rows.astype(object).where(rows.notna(), None).to_dict("records"), strict=True
-        ):
-            try:
-                ticket = destination.shaped(inputs, [as_text(row[column]) for column in inputs])
-                case = regression_case(current, ticket, read_references(current, row[expected], {}), why, names)
-            except EvalkitError as error:
-                raise EvalkitError(f"Row {index}: {error}") from None
-            other = present.find(case["input"])
-            outcomes.append((None if other in hidden else other or case["id"], not other, ticket_text(case["input"])))
-            if not other:
-                cases.append(case)
-                present.add(case["id"], case["input"])
-                if predicted and has_production(config):
-                    answer = {field: row[column] for field, column in columns.items() if field and column}
-                    answers.append({"id": case["id"], **answer})
-        if cases:
-            editor.add(current, destination, cases, answers, {"action": "add_regression", "why": why}, who)
-    return pd.DataFrame(outcomes, rows.index, ["id", "added", "ticket"]).astype({"id": "str", "added": bool})
-
-
-def convert_workbook(suite: Suite | PathArg) -> Path:
-    """Copy a suite's cases from their xlsx file to one that can be edited, and name that in suite.toml.
-
-    Returns the new file: CSV, or JSON Lines if a cell holds text that looks like a formula.
-    """
-    editor = Editor((suite if isinstance(suite, Suite) else load_suite(suite)).folder)
-    with editor.opened() as current:
-        return next(iter(editor.convert(current).after))
-
-
 def refuse_missing(rows: pd.DataFrame, *columns: str | None) -> None:
     for column in columns:
         if column is not None and column not in rows:
@@ -369,7 +316,7 @@ def _read_back(suite: Suite, path: Path, new: bytes) -> Suite:
     return replace(suite, config=config, cases=cases)
 
 
-def _reason(why: str, names: Sequence[str] = ()) -> str:
+def checked_reason(why: str, names: Sequence[str] = ()) -> str:
     if not isinstance(why, str) or not why.strip():
         raise EvalkitError("An edit needs a reason, which goes into the log. Say why.")
     return redact(why, names)

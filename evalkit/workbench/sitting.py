@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import msgspec
 import pandas as pd
 
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, writing
 from evalkit.formatting import command_line, plural
 from evalkit.importer.destination import Record, is_held_out
 from evalkit.results import Results
@@ -19,7 +19,6 @@ from evalkit.runner.planning import suite_rules
 from evalkit.runner.rescoring import current_suite, rescore
 from evalkit.scoring.changes import case_changes
 from evalkit.scoring.held_out import hidden_ids, worded
-from evalkit.store.files import writing
 from evalkit.store.folder import read_manifest, suite_folder
 from evalkit.store.manifest import Manifest
 from evalkit.suite.case import ticket_text
