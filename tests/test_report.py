@@ -384,3 +384,10 @@ def test_what_was_reused_is_said_and_what_was_spent_is_kept_apart(tmp_path):
         "mine reused 3 trials from first. Its fees and times include them, but what this run spent on it is $0.50."
         in said
     )
+
+
+def test_the_page_and_the_summary_need_the_same_number_of_cases(tmp_path):
+    candidates = {"old": scripted(wrong_on(*range(1, 21))), "new": scripted(wrong_on(*range(19, 36)))}
+    comparison = evalkit.compare(run_small(write(tmp_path / "suite", 100), candidates=candidates))
+    needed = comparison.summary()["cases_needed"]
+    assert needed % 100 and f"about {needed:,} would settle" in words(show.answer(comparison))
