@@ -5,9 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from evalkit.errors import EvalkitError, quoted
+from evalkit.errors import EvalkitError, quoted, writing
 from evalkit.report.export import export
-from evalkit.store.files import writing
 from evalkit.suite.folder import PathArg
 from evalkit.suite.shipped import NOTEBOOKS
 
