@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import kernels
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
@@ -59,7 +60,7 @@ def test_nbval_leaves_the_notebooks_of_earlier_runs_alone(tmp_path):
 def papermill(folder, source, output, **parameters):
     options = [word for name, value in parameters.items() for word in ("-p", name, str(value))]
     return subprocess.run(
-        [sys.executable, "-m", "papermill", source, output, *options], cwd=folder, capture_output=True, text=True
+        [sys.executable, kernels.__file__, source, output, *options], cwd=folder, capture_output=True, text=True
     )
 
 
@@ -96,7 +97,7 @@ def test_a_batch_writes_its_index_and_then_fails_with_the_whole_error(tmp_path):
     (tmp_path / "elsewhere").mkdir()
     given = {"suites": [str(broken), "nowhere", str(leaky_suite(tmp_path / "suite"))], "trial_counts": [1]}
     arguments = [NOTEBOOKS / "batch.ipynb", "elsewhere/out.ipynb", "-y", json.dumps(given), "-p", "tickets", "false"]
-    done = subprocess.run([sys.executable, "-m", "papermill", *arguments], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, kernels.__file__, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode != 0 and str(refusal.value) in done.stderr and "nowhere has no suite.toml" in done.stderr
     index = BeautifulSoup((tmp_path / "outputs" / "index.html").read_text(encoding="utf-8"), "html.parser")
     (report,) = (tmp_path / "outputs" / link["href"] for link in index.select("table a[href]"))
