@@ -1,9 +1,11 @@
 """What a program or a suite may rely on. Lines are added to stored/interface.txt, and never taken out."""
 
 import inspect
+import re
 import shutil
 from pathlib import Path
 
+import nbformat
 import pytest
 import typer
 
@@ -93,3 +95,11 @@ def test_nothing_that_was_offered_is_gone(offered):
 
 def test_nothing_is_offered_by_accident(offered):
     assert sorted(offered - LISTED) == []
+
+
+@pytest.mark.parametrize("path", sorted(STORED.parent.parent.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+def test_a_notebook_uses_only_what_is_offered_since_users_copy_it(path):
+    code = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+    used = set(re.findall(r"\b(?:run|result|comparison|stressed|final)\.(\w+)", code))
+    assert not used & {name for names in INTERNAL.values() for name in names.split()}
+    assert not re.search(r"(?:from|import) evalkit\.(?!explore\b)", code)

@@ -127,7 +127,7 @@ def report(options):
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         start = time.perf_counter()
         tab.goto(page.as_uri())
-        tab.wait_for_selector("table.dataTable > tbody > tr")
+        tab.wait_for_selector("tr[data-case]")
         opening = time.perf_counter() - start
     print(f"100,000 cases with the report: {large}; {page.stat().st_size / 1e6:.1f} MB, opens in {opening:.2f} s")
 
