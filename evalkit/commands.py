@@ -27,6 +27,7 @@ from evalkit.store.folder import read_manifest
 from evalkit.suite.config import Config
 from evalkit.suite.shipped import CASES, NOTEBOOKS
 from evalkit.summary.entries import records
+from evalkit.summary.terminal import result_table
 
 
 @dataclass
@@ -65,7 +66,7 @@ class Ending:
 
     def conclude(self, run: Run, emit: Emit) -> None:
         summary, tell = run.summary(), say if self.json else emit
-        tell(repr(run))
+        tell(result_table(summary, run.faults(not self.no_tickets)))
         if self.json:
             emit(as_json(summary))
         if self.no_report:

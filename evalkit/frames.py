@@ -203,9 +203,9 @@ class Frames:
         if self.manifest.stress:
             raise EvalkitError(f"{self.folder} is a stress run, so it cannot {to}. {remedy}")
 
-    def faults(self) -> list[str]:
+    def faults(self, tickets: bool = True) -> list[str]:
         """Why many trials have no well-formed output. Kept out of the summary, since it may quote them."""
-        return commonest_faults(self.shown, self.config)
+        return commonest_faults(self.shown, self.config, tickets)
 
     def named(self, candidate: str | None) -> list[str]:
         """That one candidate, or all."""

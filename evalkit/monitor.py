@@ -34,7 +34,7 @@ from evalkit.suite.folder import PathArg, Suite
 from evalkit.suite.journal import locked, write_together
 from evalkit.suite.shipped import CASES
 from evalkit.suite.tables import read_rows
-from evalkit.suite.values import as_list, as_text, fold, words
+from evalkit.suite.values import as_list, as_text, fold, label_key, words
 
 __all__ = [
     "add_misses", "draw_once", "headline", "label_field", "misses", "practice_files", "read_log", "read_sample",
@@ -198,8 +198,8 @@ def add_misses(labelled: pd.DataFrame, suite: Suite | None, *, why: str) -> pd.D
     """Make a `reg-` case of each miss, in one logged step. A row for each miss: the case's `id`, and the `outcome`."""
     if suite is None:
         raise EvalkitError("There is no suite to add the misses to. Name its folder with `suite=`.")
-    missed, allowed = misses(labelled), set(map(fold, label_field(suite).allowed))
-    known = [set(map(fold, as_list(from_cell(cell)))) <= allowed for cell in missed["label"]]
+    missed, allowed = misses(labelled), set(map(label_key, label_field(suite).allowed))
+    known = [set(map(label_key, as_list(from_cell(cell)))) <= allowed for cell in missed["label"]]
     answers: dict[str, Any] = {column: column for column in ("predicted", "confidence") if column in labelled}
     added = add_regressions(suite, missed.loc[known], input="ticket", expected="label", why=why, **answers)
     added["outcome"] = added["added"].map({True: "added", False: "already in the suite"})
@@ -266,7 +266,7 @@ def summary(log: pd.DataFrame, labelled: pd.DataFrame, file: PathArg, suite: Sui
             f"mistyped, and counts as a miss.{suggestion(label, known)}"
         )
         for label, at in typed.items()
-        if fold(label) not in {"", *map(fold, known)}
+        if label_key(label) not in {"", *map(label_key, known)}
     ]
     size = f"{log.attrs.get('name', 'It')} has {formatting.plural(len(log), 'ticket')}."
     facts = {"Log": " ".join([size, *log.attrs.get("left_out", [])]), "Sample": markup.file_link(Path(file))}

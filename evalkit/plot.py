@@ -109,7 +109,7 @@ def thresholds(
     _require(frame, "thresholds", ["coverage", "precision"])
     if not len(frame := frame.dropna(subset="precision")):
         return _nothing(ax)
-    ax = _axes(ax, 3.1)
+    ax, frame = _axes(ax, 3.1), _apart(frame, "threshold")
     for look, curve in _series(frame):
         steps = _thinned(curve.sort_values("coverage").drop_duplicates("coverage"))
         # A line between a few confidences would promise thresholds that do not exist.
@@ -141,6 +141,7 @@ def costs(
     _require(frame, "costs", ["threshold", "cost"])
     if not len(frame := frame.dropna(subset="cost")):
         return _nothing(ax)
+    frame = _apart(frame, "threshold")
     ax, looks = _axes(ax, 3.1), _looks(frame)
     for look, curve in _series(frame.sort_values("threshold")):
         steps = _thinned(curve)
@@ -194,7 +195,7 @@ def reliability(frame: pd.DataFrame, ax: Axes | None = None, title: str | None =
     _require(frame, "reliability", ["confidence", *_RATE])
     if not len(frame := frame.dropna(subset=["confidence", "value"])):
         return _nothing(ax)
-    ax = _axes(ax, 3.2)
+    ax, frame = _axes(ax, 3.2), _apart(frame, "band")
     ax.axline((0, 0), (1, 1), color=_SOFT, lw=0.8, ls=":")
     for look, bands in _series(frame.sort_values("confidence")):
         ax.plot(bands["confidence"], bands["value"], lw=1.2, clip_on=False, **look)
@@ -291,6 +292,21 @@ def _looks(frame: pd.DataFrame) -> dict[str, dict[str, Any]]:
     if "candidate" not in frame:
         return {"": {"color": COLOURS[0], "marker": "o", "ms": 5}}
     return {name: looks[name] for name in frame["candidate"].astype(str).unique()}
+
+
+def _apart(frame: pd.DataFrame, step: str) -> pd.DataFrame:
+    """Where runs were concatenated, a candidate has each step twice. The column that tells them apart names them."""
+    keys = ["candidate", step]
+    if not set(keys) <= set(frame.columns) or not frame.duplicated(keys).any():
+        return frame
+    columns = (
+        frame[c].astype(str)
+        for c in frame.select_dtypes(exclude=["float", "bool"])
+        if not frame.duplicated([*keys, c]).any()
+    )
+    by_order = (frame.groupby(keys).cumcount() + 1).astype(str)
+    run = min((*columns, by_order), key=lambda column: (column.nunique(), column.str.isdigit().all()))
+    return frame.assign(candidate=frame["candidate"].astype(str).to_numpy() + " (" + run.to_numpy() + ")")
 
 
 def _series(frame: pd.DataFrame) -> list[tuple[dict[str, Any], pd.DataFrame]]:

@@ -129,3 +129,33 @@ def test_bad_input_is_refused_by_name_and_leaves_no_file(frame, tmp_path, change
 def test_a_frame_given_to_run_is_pointed_to_evaluate(frame):
     with pytest.raises(evalkit.EvalkitError, match=r"a DataFrame, not a suite's folder.*evalkit\.evaluate"):
         evalkit.run(frame)
+
+
+@pytest.mark.parametrize("name", ["output", "error", "id", "confidence", "trial", "Ticket type"])
+def test_the_column_of_references_may_have_any_name(frame, name):
+    run = evaluate(frame.rename(columns={"label": name}), expected=name, confidence="score")
+    assert run.trials["passed"].tolist() == [True, True, False, True]
+
+
+def test_a_column_named_like_a_flag_is_one_only_if_it_holds_yes_and_no(frame):
+    trials = evaluate(frame.assign(Critical=["high", "low"] * 2, held_out=[False] * 3 + [True])).trials
+    assert trials["meta_critical_column"].tolist() == ["high", "low", "high"] and not trials["critical"].any()
+
+
+def test_an_indicator_matrix_is_no_answer_and_the_remedy_works(frame):
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import MultiLabelBinarizer
+    from sklearn.tree import DecisionTreeClassifier
+
+    frame, binarizer = frame.assign(label=[["a", "b"], ["b"], ["a"], ["c"]]), MultiLabelBinarizer()
+    model = make_pipeline(CountVectorizer(), DecisionTreeClassifier())
+    model.fit(frame["text"], binarizer.fit_transform(frame["label"]))
+    wrapped = {"f": lambda ticket: binarizer.inverse_transform(model.predict([ticket]))[0]}
+    run = evaluate(frame, predicted=None, candidates={"m": model} | wrapped)
+    assert "It predicts a matrix" in repr(run) and run.trials["passed"].tolist() == [False] * 4 + [True] * 4
+    assert set(run.labels()["label"]) == set("abc")
+
+
+def test_an_integer_label_can_have_a_price(frame):
+    assert evaluate(frame.assign(label=[0, 1, 0, 0], pred=0)).costs(5, 2, {1: 100})["value"][0] == 25

@@ -93,3 +93,14 @@ def test_a_printed_command_is_quoted_for_the_systems_shell(monkeypatch):
     assert formatting.command_line(words) == r"evalkit run 'C:\My suites\a' --resume"
     monkeypatch.setattr(formatting.sys, "platform", "win32")
     assert formatting.command_line(words) == r'evalkit run "C:\My suites\a" --resume'
+
+
+def test_without_tickets_the_terminal_quotes_no_output(tmp_path):
+    suite = write(tmp_path / "suite", 2, {"mine": "def echo(ticket): return ticket"})
+    done = command("run", suite, "-c", "mine:echo", "--no-report", "--no-tickets", "--out", tmp_path / "run")
+    assert "2 of 2 trials gave no well-formed output" in done.stdout and "ticket 1" not in done.stdout + done.stderr
+
+
+def test_a_precision_gate_by_reference_is_not_taken_for_a_labels_precision(tmp_path):
+    gates = {"g": {"metric": "precision", "each": "expected.label", "at_least": 0.9}}
+    assert "wrongly given that label" in repr(run(write(tmp_path / "suite", 2, gates=gates)))

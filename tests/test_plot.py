@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from confident_runs import confident_run
 from matplotlib.colors import to_hex
 from reports import SCRIPT, words
 
@@ -138,3 +139,14 @@ def test_all_text_in_a_styled_table_stays_text():
         page = BeautifulSoup(table._repr_html_(), "html.parser")
         assert not page(["script", "img"]) and SCRIPT in page.text and page.text.count("$5") == 400
         assert page.table.find_parent(class_="mathjax_ignore")
+
+
+@pytest.mark.parametrize("chart", ["thresholds", "reliability"])
+def test_concatenated_runs_of_one_candidate_are_two_series(tmp_path, chart):
+    answers = {"old": [("a", 0.9), ("b", 0.9)], "new": [("a", 0.9), ("a", 0.9)]}
+    frames = [
+        getattr(confident_run(tmp_path / name, given), chart)().assign(run=name) for name, given in answers.items()
+    ]
+    ax = getattr(plot, chart)(pd.concat(frames))
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["mine (old)", "mine (new)"]
+    assert "50%" in ax.get_title()

@@ -274,3 +274,22 @@ def test_examples_are_not_one_ticket_over_and_over():
     new = [f"Alert {i}: the sync job has stopped" for i in range(30)] + ["my phone will not sync"]
     found = drift(LOG[:300], pd.concat([LOG[300:600], pd.DataFrame({"text": new})]), input="text")
     assert [text[:5] for text in found["examples"][0]] == ["Alert", "my ph"]
+
+
+def test_a_number_that_pandas_wrote_as_a_float_is_the_label_that_was_typed():
+    labelled = strata((100, 4, 0)).assign(answer=["1.0", "2.0", "TRUE", "1.5"], label=["1", " 2", "true", "1"])
+    assert accuracy(labelled)["value"] == 0.75
+
+
+def test_an_abstain_label_that_nothing_has_is_pointed_out(capsys):
+    estimate(DRAWN, **COLUMNS, abstain="other")
+    assert capsys.readouterr().err == ""
+    estimate(DRAWN, **COLUMNS, abstain="othr")
+    assert 'Did you mean "other"?' in capsys.readouterr().err
+
+
+def test_a_scale_that_only_partly_exceeds_one_is_refused_and_so_is_a_negative_seed():
+    with pytest.raises(EvalkitError, match="not confidences from 0 to 1"):
+        sample(LOG.assign(sure=np.linspace(0, 1.4, len(LOG))), 100, confidence="sure")
+    with pytest.raises(EvalkitError, match="seed is -1"):
+        sample(LOG, 100, seed=-1)

@@ -118,6 +118,22 @@ def test_reused_trials_get_todays_price_and_checks(suite, model, ask):
     assert evalkit.load_run(again.folder).trials["check_odd"].tolist() == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "fee"),
+    [({"cost": 0.001}, {"cost": 0.1}, 100), ({"cost": 0.001}, {}, None), ({}, {"price": None}, None)],
+)
+def test_a_corrected_price_reaches_the_fee_gate_through_reuse_and_rescoring(suite, model, ask, tmp_path, old, new, fee):
+    def priced(keys):
+        candidate = model(**keys) if "price" in new else {"python": "own:answer", **keys}
+        gates = {"cheap": {"metric": "cost_usd_per_1000", "at_most": 100 if "price" in new else 2}}
+        return suite(2, {"mine": candidate}, code={"own": "def answer(ticket): return 'a'"}, gates=gates)
+
+    first, _ = ask(priced(old))
+    assert mine(first)["verdict"] == "pass"
+    for later in (ask(priced(new), reuse=first)[0], first.score(out=tmp_path / "again")):
+        assert (mine(later)["cost_usd_per_1000"], mine(later)["verdict"]) == (fee, "fail" if fee else "inconclusive")
+
+
 def test_a_verdict_is_reused_where_the_judge_and_the_output_are_the_same(suite, model, ask, server):
     first, _ = ask(suite(judge=model("judge")))
     usual = server.reply

@@ -12,6 +12,7 @@ from evalkit.scoring.intervals import Numbers
 from evalkit.scoring.metrics import abstentions, by_candidate
 from evalkit.suite.config import Config
 from evalkit.suite.validation import checked, cost_problems
+from evalkit.suite.values import as_text
 
 _FOLDS = 10
 _CHEAPEST = ("cheapest_threshold", "cheapest_value", "cross_validated", "answer_all", "hand_off_all")
@@ -21,6 +22,8 @@ def with_prices(config: Config, **given: Any) -> Config:
     """The suite, with the prices that are given in place of its own."""
     prices = config.costs.model_dump() if config.costs else {}
     prices |= {key: value for key, value in given.items() if value is not None}
+    if isinstance(prices.get("missed"), dict):  # a DataFrame's labels may be numbers
+        prices["missed"] = {as_text(label): price for label, price in prices["missed"].items()}
     if not prices:
         return config
     priced = config.model_copy(update={"costs": checked({"costs": prices}, "run.costs()").costs})

@@ -77,7 +77,7 @@ def drift(
     counts = {"before": found["cases"] - found["hits"], "after": found["hits"]}
     for side, frame in sides.items():
         share = counts[side] / len(frame)
-        figures = (share, counts[side], len(frame), *wilson(share.astype(float), len(frame)))
+        figures: tuple[Any, ...] = (share, counts[side], len(frame), *wilson(share.astype(float), len(frame)))
         found = found.assign(**{side + part: figure for part, figure in zip(_PARTS, figures, strict=True)})
     changed = found[(found["after"] - found["before"]).abs() >= _LEAST_CHANGE * found["before"]]
     listed = _separate(changed, len(found), later)

@@ -43,24 +43,25 @@ def bad_outputs(trials: pd.DataFrame, config: Config) -> dict[str, Any]:
     }
 
 
-def commonest_faults(trials: pd.DataFrame, config: Config) -> list[str]:
-    """A sentence for each candidate that often raises or fails `shape`. It may quote an output or an error."""
+def commonest_faults(trials: pd.DataFrame, config: Config, tickets: bool) -> list[str]:
+    """A sentence for each candidate that often raises or fails `shape`. With `tickets` it quotes an example."""
     scorer, sentences = Scorer(config, []), []
     for name, own in by_candidate(trials).items():
         raised, misshapen = ~own["completed"] & (own["kind"] != "not_made"), ~own["check_shape"].fillna(True)
         if (count := int((raised | misshapen).sum())) < MANY * len(own):
             continue
+        found = f"{name}: {count:,} of {plural(len(own), 'trial')} gave no well-formed output."
+        if not tickets:
+            sentences.append(f"{found} The cause is left out, since it may quote a ticket.")
+            continue
         # A cause is a kind of fault, and its commonest value stands for it.
         faults = [(("error", kind), error) for kind, error in own.loc[raised, ["kind", "error"]].to_numpy()]
         faults += [_shape_fault(scorer, *row) for row in own.loc[misshapen, ["kind", "output"]].to_numpy()]
         ((cause, times),) = Counter(cause for cause, _ in faults).most_common(1)
-        values = {repr(value): value for found, value in faults if found == cause}
-        ((written, _),) = Counter(repr(value) for found, value in faults if found == cause).most_common(1)
+        values = {repr(value): value for kind, value in faults if kind == cause}
+        ((written, _),) = Counter(repr(value) for kind, value in faults if kind == cause).most_common(1)
         share = "In each" if times == count else f"In {times:,}"
-        sentences.append(
-            f"{name}: {count:,} of {plural(len(own), 'trial')} gave no well-formed output. "
-            f"{share}, {_advice(config, *cause, values[written])}"
-        )
+        sentences.append(f"{found} {share}, {_advice(config, *cause, values[written])}")
     return list(map(one_line, sentences))
 
 

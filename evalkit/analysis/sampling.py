@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit.errors import EvalkitError, not_one_of, quoted
+from evalkit.errors import EvalkitError, not_one_of, quoted, suggestion
+from evalkit.formatting import say
 from evalkit.scoring.intervals import RATE_KEYS, Numbers, wilson
 from evalkit.suite.case import slices
 from evalkit.suite.case_file import from_cell
-from evalkit.suite.values import fold
+from evalkit.suite.values import label_key
 
 _STRATA, _LABELS_A_STRATUM, _FEWEST = 10, 10, 2
 _NEYMAN = 0.7  # the rest of the labels ignore the confidence, in case it says nothing
+_SLIPS = 0.2  # with more invalid confidences for each valid one, the column is on another scale
 _ADDED = ("stratum", "stratum_size")
 _FIGURES: dict[str, Any] = {"metric": "str", **dict.fromkeys((*RATE_KEYS, "worth"), float), "of": int}
 
@@ -29,6 +31,8 @@ def sample(log: pd.DataFrame, n: int, *, confidence: str | None = None, seed: in
     check_frame(log, "log")
     if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= len(log):
         raise EvalkitError(f"n is {n!r}, and the log has {len(log):,} rows. Ask for a whole number from 1 to that.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise EvalkitError(f"seed is {seed!r}. Give a whole number from 0 up.")
     for name in set(_ADDED) & set(log.columns):
         raise EvalkitError(f'The log has a column "{name}", which a sample needs. Rename it, or give the whole log.')
     sure = np.zeros(len(log)) if confidence is None else confidences(column(log, confidence, "confidence")).fillna(0)
@@ -66,7 +70,7 @@ def confidences(cells: pd.Series) -> pd.Series:
         numbers[worded.to_numpy()] = pd.to_numeric(texts, errors="coerce").to_numpy(float)
     valid = numbers.between(0, 1)
     odd = [cell for cell in cells[~valid].dropna().tolist() if str(cell).strip()]
-    if len(odd) >= valid.sum():
+    if len(odd) >= _SLIPS * valid.sum():
         found = f"{quoted(odd[0])} and {len(odd) - 1:,} more are not confidences" if odd else "there is no confidence"
         raise EvalkitError(
             f"Column {quoted(cells.name)}: {found} from 0 to 1. Write 85 as 0.85, or leave `confidence` out."
@@ -89,7 +93,8 @@ def estimate(
     `count / of` is `value`. `low` and `high` bound it, and `worth` is how many randomly drawn labels it equals.
 
     Rows with no label yet are left out, and while a stratum has none the figures are missing. A blank
-    prediction is a wrong answer. Letter case and outer spaces do not matter.
+    prediction is a wrong answer. Letter case and outer spaces do not matter. For a part of the log use `by`:
+    a filtered sample keeps the whole log's weights, and gives a wrong figure.
     """
     check_frame(labelled, "labelled")
     done, right = marks(labelled, predicted, expected)
@@ -97,7 +102,11 @@ def estimate(
     every = np.ones(len(labelled), bool)
     metrics = {"accuracy": (right, every)}
     if abstain is not None:
-        answered = np.array([answer != fold(abstain) for answer in _labels(labelled[predicted])], bool)
+        answers = _labels(labelled[predicted])
+        answered = np.array([answer != label_key(abstain) for answer in answers], bool)
+        if answered.all():
+            near = suggestion(str(abstain), (answer for answer in answers if isinstance(answer, str)))
+            say(f"No prediction in the sample is {quoted(abstain)}, so each counts as an answer.{near}")
         metrics |= {"precision": (right, answered), "coverage": (answered, every)}
     labels = np.bincount(strata[done], minlength=len(shares))
     keys = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
@@ -133,7 +142,9 @@ def marks(labelled: pd.DataFrame, predicted: str, expected: str) -> tuple[Number
 
 def _labels(cells: pd.Series) -> list[str | frozenset[str]]:
     values = map(from_cell, plain_values(cells))
-    return [frozenset(map(fold, value)) - {""} if isinstance(value, list) else fold(value) for value in values]
+    return [
+        frozenset(map(label_key, value)) - {""} if isinstance(value, list) else label_key(value) for value in values
+    ]
 
 
 def _strata(labelled: pd.DataFrame) -> tuple[Numbers, Numbers]:

@@ -60,7 +60,13 @@ def _predict(estimator: Any, fields: Fields, inputs: Any) -> Any:
     if not isinstance(inputs, list):
         return _predict(estimator, fields, [inputs])[0]
     features = _features(estimator, inputs)
-    labels = _as_list(estimator.predict(features))
+    predictions = estimator.predict(features)
+    if fields.multiple and hasattr(predictions, "dtype") and predictions.ndim == 2 and predictions.dtype.kind in "biuf":
+        raise ValueError(
+            "It predicts a matrix, whose columns name no labels. "
+            "Give a function instead: lambda ticket: binarizer.inverse_transform(model.predict([ticket]))[0]"
+        )
+    labels = _as_list(predictions)
     outputs = [_output(label, fields) for label in labels]
     if fields.confidence and hasattr(estimator, "predict_proba") and not any(isinstance(x, list) for x in labels):
         classes = _as_list(getattr(estimator, "classes_", []))

@@ -12,7 +12,7 @@ import msgspec
 
 from evalkit.candidates.chat import APIS, output_schema
 from evalkit.candidates.estimators import BATCH_SIZE, as_function, fields_of, is_estimator, unread_keys
-from evalkit.candidates.fees import Tariff
+from evalkit.candidates.fees import Tariff, Usage
 from evalkit.candidates.plain import plain
 from evalkit.candidates.processes import Target, call_in_processes
 from evalkit.candidates.prompts import Prompt
@@ -20,7 +20,7 @@ from evalkit.candidates.secrets import bare_url, without_secrets
 from evalkit.candidates.work import Caller, Outcome, Work, failed
 from evalkit.candidates.workers import call_function
 from evalkit.formatting import listing
-from evalkit.store.trial import Attempt
+from evalkit.store.trial import Attempt, Trial
 from evalkit.suite.case import Case
 from evalkit.suite.code import Function, file_sha256, import_function, session_modules, spec_sha256
 from evalkit.suite.config import Candidate
@@ -134,13 +134,12 @@ def _python(suite: Suite, config: Candidate, target: Any, digest: str, scheduler
 
 
 def _model(suite: Suite, config: Candidate, cases: list[Case]) -> Ready:
-    assert config.api
     prompt, shown = Prompt(suite, config), without_secrets(config)
     system, user = (prompt.texts.get(name or "") for name in (config.prompt, config.user))
     parts: list[Any] = [shown.api, shown.base_url, shown.model, system, shown.params, shown.structured]
     if config.template or config.logprobs:  # left out otherwise, so that stored hashes stay valid
         parts += [config.template, user, repr(prompt.values), config.logprobs]
-    tariff = Tariff(config, bare_url(config.base_url or APIS[config.api].url))
+    tariff = _tariff(config)
     schema, label_field = output_schema(suite.config, config), fields_of(suite.config).labels[0]
 
     def call(work: Work) -> None:
@@ -152,6 +151,27 @@ def _model(suite: Suite, config: Candidate, cases: list[Case]) -> Ready:
     text = f"{system or ''}\n\n[{config.user}]\n{user}".lstrip() if user else system
     ready = Ready(config, sha256(parts), call, config.concurrency or 8, text, prompt.check(cases))
     return replace(ready, model=Model(prompt, tariff, schema))
+
+
+def _tariff(config: Candidate) -> Tariff:
+    assert config.api
+    return Tariff(config, bare_url(config.base_url or APIS[config.api].url))
+
+
+def repricer(was: Candidate, now: Candidate) -> Callable[[Trial], Trial]:
+    """Gives a stored trial today's fees. A price is no part of the implementation, so it may have been corrected."""
+    tariff = _tariff(now) if now.api and was.price != now.price else None
+    if not tariff and was.cost == now.cost:
+        return lambda trial: trial
+
+    def repriced(attempt: Attempt) -> Attempt:
+        if tariff:
+            fee = tariff.fee(Usage(attempt.input_tokens, attempt.output_tokens), attempt.model)
+            return msgspec.structs.replace(attempt, cost_usd=fee.usd, estimated=fee.estimated)
+        # Any other fee was reported with the answer.
+        return msgspec.structs.replace(attempt, cost_usd=now.cost) if attempt.cost_usd == was.cost else attempt
+
+    return lambda trial: msgspec.structs.replace(trial, attempts=tuple(map(repriced, trial.attempts)))
 
 
 def _recording(suite: Suite, config: Candidate, name: str) -> Ready:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from evalkit.candidates.prepare import prepare
+from evalkit.candidates.prepare import prepare, repricer
 from evalkit.candidates.work import Job, Work
 from evalkit.errors import EvalkitError
 from evalkit.formatting import plural
@@ -76,7 +76,9 @@ def rescore(
     def kept(file: str = "trials.jsonl") -> Iterator[Trial]:
         return (trial for trial in read_trials(run.folder, run.manifest, file) if trial.id in ids)
 
-    lines: dict[str, Iterator[object]] = {"trials": iter(replayed[1]) if replayed else kept()}
+    prices = {name: repricer(was, candidates[name]) for name, was in run.config.candidates.items()}
+    trials = replayed[1] if replayed else (prices[t.candidate](t) if t.candidate in prices else t for t in kept())
+    lines: dict[str, Iterator[object]] = {"trials": iter(trials)}
     if manifest.judges:
         lines["verdicts"] = kept("verdicts.jsonl")
     home = Path.cwd()  # a check may leave it
@@ -103,7 +105,9 @@ def _sharing_cases(suite: Suite, run: Results) -> Suite:
 
 def _as_scored(was: Candidate, current: Candidate) -> Candidate:
     """Only these of a candidate's keys apply to stored outputs."""
-    return was.model_copy(update={"abstain_below": current.abstain_below, "gate": current.gate})
+    is_same = (was.python, was.model, was.recorded) == (current.python, current.model, current.recorded)
+    keys = ("abstain_below", "gate", "cost", "price") if is_same else ("abstain_below", "gate")
+    return was.model_copy(update={key: getattr(current, key) for key in keys})
 
 
 def _manifest(

@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 
 from evalkit.candidates.chat import output_schema
-from evalkit.candidates.fees import Usage
-from evalkit.candidates.prepare import Ready
+from evalkit.candidates.prepare import Ready, repricer
 from evalkit.candidates.work import Job
 from evalkit.results import Results
 from evalkit.runner.planning import Plan
@@ -15,7 +14,7 @@ from evalkit.scoring.reading import output_text
 from evalkit.scoring.trials import TrialLog
 from evalkit.store.folder import is_completed, is_made
 from evalkit.store.manifest import Source
-from evalkit.store.trial import Attempt, Trial
+from evalkit.store.trial import Trial
 from evalkit.suite.config import Candidate, Config
 from evalkit.suite.conversation import conversation
 
@@ -36,7 +35,8 @@ def is_same_source(was: Source, sha256: str) -> bool:
 class Reusable:
     """What one candidate or judge said in the earlier run."""
 
-    def __init__(self, ready: Ready, timeout: float, version: str) -> None:
+    def __init__(self, ready: Ready, was: Candidate, timeout: float, version: str) -> None:
+        self.repriced = repricer(was, ready.config)
         self.ready, self.timeout, self.version = ready, timeout, version
         self.by_case: dict[tuple[Any, ...], Trial] = {}
         self.by_input: dict[tuple[Any, ...], Trial] = {}
@@ -65,15 +65,7 @@ class Reusable:
         # That version sent a conversation as an empty ticket, and took a tool call for an empty answer.
         if self.version == "0.1.0" and self.ready.model and (earlier.kind == "empty" or conversation(job.input)):
             return None
-        attempts = tuple(map(self._repriced, earlier.attempts))
-        return msgspec.structs.replace(earlier, candidate=candidate, id=job.id, attempts=attempts, reused=True)
-
-    def _repriced(self, attempt: Attempt) -> Attempt:
-        """A price is no part of the implementation, so it may have been corrected since."""
-        cost = self.ready.config.cost if attempt.cost_usd is None else attempt.cost_usd
-        if self.ready.model and self.ready.config.price:
-            cost = self.ready.model.tariff.fee(Usage(attempt.input_tokens, attempt.output_tokens)).usd
-        return attempt if cost == attempt.cost_usd else msgspec.structs.replace(attempt, cost_usd=cost, estimated=False)
+        return msgspec.structs.replace(self.repriced(earlier), candidate=candidate, id=job.id, reused=True)
 
 
 def _key(job: Job) -> tuple[bytes, int]:
@@ -95,14 +87,17 @@ class Reuse:
             sources = run.manifest.sources.items()
             same = [was for was, source in sources if _asks_alike(source, run.config, was, ready, config)]
             if same:
-                self.candidates[name] = Reusable(ready, config.timeout, version)
-                self.candidates[name].note(log, log.rows[name if name in same else same[0]])
+                was = name if name in same else same[0]
+                self.candidates[name] = Reusable(ready, run.config.candidates[was], config.timeout, version)
+                self.candidates[name].note(log, log.rows[was])
         for name, (suite, ready) in plan.judges.items():
             judges = run.manifest.judges.items()
             same = [was for was, j in judges if _asks_alike(j.source, j.config, None, ready, suite.config)]
             if same:
-                self.judges[name] = Reusable(ready, suite.config.timeout, version)
-                self.judges[name].note(log, range(len(log.trials)), name if name in same else same[0])
+                was = name if name in same else same[0]
+                (judge,) = run.manifest.judges[was].config.candidates.values()
+                self.judges[name] = Reusable(ready, judge, suite.config.timeout, version)
+                self.judges[name].note(log, range(len(log.trials)), was)
 
     def of(self, candidate: str, judge: str | None) -> Reusable | None:
         return self.judges.get(judge) if judge else self.candidates.get(candidate)

@@ -11,9 +11,9 @@ import pandas as pd
 
 from evalkit.errors import EvalkitError, not_one_of, quoted
 from evalkit.formatting import listing, plural
-from evalkit.suite.case import slices, ticket_text
+from evalkit.suite.case import FLAGS, slices, ticket_text
 from evalkit.suite.case_file import EXPECTED_NAMES, INPUT_NAMES
-from evalkit.suite.values import as_list, as_text, fold, is_blank
+from evalkit.suite.values import as_flag, as_list, as_text, fold, is_blank
 
 Columns = Hashable | Mapping[str, Hashable] | None
 
@@ -52,19 +52,21 @@ def suite_files(
     files = {"cases.jsonl": _lines({"id": i, "input": x, "expected": y, **meta} for i, x, y, meta in cases)}
     sure = "confidence" if field != "confidence" else "probability"
     entries: dict[str, Any] = {name: {"python": spec} for name, spec in candidates.items() if isinstance(spec, str)}
-    given = [label for spec in candidates.values() for label in _labels(pd.Series(getattr(spec, "classes_", [])))]
+    multiple = all(isinstance(reference, list) for reference in references)
+    classes = (getattr(spec, "classes_", []) for spec in candidates.values() if not multiple)
+    given = [label for each in classes for label in _labels(pd.Series(each))]
     for number, (name, column) in enumerate(answers.items(), 1):
         labels, file = _labels(frame[column]), f"recording-{number}-{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:40]}.jsonl"
         scores = _confidences(frame[confidences[name]], ids) if name in confidences else [None] * len(ids)
         files[file] = _lines(
             {"id": i, "error": f"there is no prediction in {quoted(column)}"}
             if is_blank(label)
-            else {"id": i, "output": {field: label} | ({} if score is None else {sure: score})}
+            else _answer(i, {field: label} | ({} if score is None else {sure: score}))
             for i, label, score in zip(ids, labels, scores, strict=True)
         )
         entries[name] = {"recorded": file}
         given += labels
-    output = {field: _label_field(references, given, abstain)}
+    output = {field: _label_field(references, given, abstain, multiple)}
     if confidences or candidates:
         output[sure] = {"type": "confidence", "required": False}
     files["suite.toml"] = tomlkit.dumps({"name": field, "trials": trials, "output": output, "candidates": entries})
@@ -75,6 +77,11 @@ def write_suite(folder: Path, files: Mapping[str, str]) -> None:
     folder.mkdir()
     for name, content in files.items():
         (folder / name).write_text(content, encoding="utf-8")
+
+
+def _answer(id: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """Under `output`, a field may have any name. A field of that very name stands by itself."""
+    return {"id": id, **fields} if "output" in fields else {"id": id, "output": fields}
 
 
 def _listed(columns: Any) -> list[Any]:
@@ -182,10 +189,11 @@ def _inputs(frame: pd.DataFrame, columns: Any) -> list[Any]:
 
 
 def _metadata(others: pd.DataFrame, field: str) -> list[dict[str, Any]]:
-    """A column that a case file would take for the id, the ticket or a reference gets another name."""
+    """A column that a case file would mistake for the id, the ticket, a reference or a flag gets another name."""
     taken = {
         fold(name) for name in ("id", *INPUT_NAMES, *EXPECTED_NAMES, field, f"expected_{field}", f"expected.{field}")
     }
+    taken |= {fold(str(c)) for c in others if fold(str(c)) in FLAGS and None in map(as_flag, _cells(others[c]))}
     columns = {f"{c}_column" if fold(str(c)) in taken else str(c): _cells(others[c]) for c in others.columns}
     return [{key: cells[row] for key, cells in columns.items() if cells[row] is not None} for row in range(len(others))]
 
@@ -200,9 +208,9 @@ def _confidences(column: pd.Series, ids: list[str]) -> list[Any]:
     return _cells(numbers)
 
 
-def _label_field(references: list[Any], given: list[Any], abstain: Any) -> dict[str, Any]:
+def _label_field(references: list[Any], given: list[Any], abstain: Any, multiple: bool) -> dict[str, Any]:
     """Its labels are the references', and a classifier's other classes, which are wrong but not malformed."""
-    field: dict[str, Any] = {"multiple": True} if all(isinstance(reference, list) for reference in references) else {}
+    field: dict[str, Any] = {"multiple": True} if multiple else {}
     known = [label for label in slices(references) if label]
     if abstain is not None:
         field["abstain"] = as_text(_cells(pd.Series([abstain]))[0])

@@ -37,6 +37,13 @@ class Suite:
     def warnings(self) -> list[str]:
         """What is allowed, but makes a score mean less than it seems to. A run's verdict shows these."""
         found, k = [*self.empty_selections(), *self._case_warnings], self.config.trials
+        for name, gate in self.config.gates.items():
+            by_reference = any(fold(key).startswith("expected.") for key in (gate.each or "", *gate.where))
+            if by_reference and gate.metric == "precision" and gate.metric in self.config.decision_metrics:
+                found.append(
+                    f"[gates.{name}] selects cases by their reference, so it does not count the tickets that are "
+                    "wrongly given that label. run.labels() has each label's own precision."
+                )
         if k < (self.own_trials or 0):
             found.append(f"The run has k = {k}, below the suite's trials = {self.own_trials}, so it is a weaker test.")
         return found
