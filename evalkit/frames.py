@@ -177,10 +177,12 @@ class Frames:
 
         The parts are `wrong`, `missed` and `handoff`, and a price that is left out comes from `[costs]`.
         With a confidence, and without the held-out cases: `cheapest_threshold` and its `cheapest_value`, which
-        flatters it; the `cross_validated` cost of choosing so; and the costs to beat, `answer_all` and `hand_off_all`.
+        flatters it; the `cross_validated` cost of choosing so; `guaranteed_value`, at the threshold of `guarantee()`;
+        and the costs to beat, `answer_all` and `hand_off_all`.
         """
         config = with_prices(self.config, wrong=wrong, handoff=handoff, missed=missed)
-        return costs(self.all_trials, config).merge(cheapest(self.shown, config), how="left")
+        table = costs(self.all_trials, config).merge(cheapest(self.shown, config), how="left")
+        return table.assign(guaranteed_value=float("nan")) if self.manifest.stress else table  # no proof holds there
 
     def robustness(self) -> pd.DataFrame:
         """For a stress run, a row for each `candidate` and `kind` of variation, on the `cases` that it changed.

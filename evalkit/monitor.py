@@ -90,7 +90,10 @@ def read_log(
     try:
         export = Export(Path(file), options, None)
     except EvalkitError as error:
-        raise EvalkitError(re.sub(r"--(\w+)(?: [A-Z]+\b)?", r"`\1=`", str(error))) from None
+        message = re.sub(r"--(\w+)(?: [A-Z]+\b)?", r"`\1=`", str(error))
+        for option, name in {"predicted": predicted, "confidence": confidence}.items():
+            message = message.replace(f"no column {quoted(name)}", f"no column {quoted(name)} for `{option}=`")
+        raise EvalkitError(message) from None
     choice, labels = export.choice, Labels({"label": label_field(suite)}, (), ())
 
     def row(ticket: Ticket) -> dict[str, Any]:
@@ -268,9 +271,11 @@ def summary(log: pd.DataFrame, labelled: pd.DataFrame, file: PathArg, suite: Sui
         for label, at in typed.items()
         if label_key(label) not in {"", *map(label_key, known)}
     ]
+    if len(cautions) > 10:
+        cautions[10:] = [markup.caution(f"The same holds for {formatting.plural(len(cautions) - 10, 'more label')}.")]
     size = f"{log.attrs.get('name', 'It')} has {formatting.plural(len(log), 'ticket')}."
     facts = {"Log": " ".join([size, *log.attrs.get("left_out", [])]), "Sample": markup.file_link(Path(file))}
-    return markup.view(headline(labelled), cautions[:10], markup.facts(facts))
+    return markup.view(headline(labelled), cautions, markup.facts(facts))
 
 
 def what_changed(changes: pd.DataFrame, against: str, *, tickets: bool = True) -> markup.View:

@@ -331,6 +331,8 @@ def _row_names(frame: pd.DataFrame) -> list[str]:
         keys = words[: words.index("metric")][-1:] or (
             ["metric"] if distinct(["metric"]) > 1 or distinct(series) == 1 else []
         )
+    if not keys and distinct(series) == 1:  # a lone row
+        keys = [column for column in ("slice", "label") if column in words][:1]
     if not (keys := keys or series or words[:1]):
         return [str(name) for name in frame.index]
     return [row_in_words(row, keys) for row in frame[keys].to_dict("records")]

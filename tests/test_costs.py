@@ -103,3 +103,9 @@ def test_a_comparison_pairs_the_costs(tmp_path, run):
     found = evalkit.compare(run, better).summary()["cost_per_ticket"]
     assert found["difference"] == pytest.approx(2.2 - 22.1)
     assert found["low"] < found["difference"] < found["high"]
+
+
+def test_the_cost_at_the_proven_threshold_is_known_only_where_one_is_proven(tmp_path, run):
+    assert run.costs()["guaranteed_value"].isna().all()
+    sure = confident_run(tmp_path, [("a", 0.9)] * 180 + [("b", 0.3)] * 20, costs=PRICES)
+    assert sure.costs()["guaranteed_value"][0] == pytest.approx(20 * 2 / 200)

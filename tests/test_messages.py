@@ -104,3 +104,17 @@ def test_without_tickets_the_terminal_quotes_no_output(tmp_path):
 def test_a_precision_gate_by_reference_is_not_taken_for_a_labels_precision(tmp_path):
     gates = {"g": {"metric": "precision", "each": "expected.label", "at_least": 0.9}}
     assert "wrongly given that label" in repr(run(write(tmp_path / "suite", 2, gates=gates)))
+
+
+def test_a_run_is_not_taken_for_its_suite(tmp_path):
+    with pytest.raises(evalkit.EvalkitError, match="a run, not a suite"):
+        evalkit.run(run(write(tmp_path / "suite", 2)))
+
+
+def test_a_verdict_that_decides_nothing_says_so(tmp_path):
+    candidates = {"mine": {"python": "mine:wrong"}, "aside": {"python": "mine:wrong", "gate": False}}
+    gates = {"g": {"metric": "passed", "at_least": 0.9}}
+    suite = write(tmp_path / "suite", 2, {"mine": "def wrong(ticket): return 'b'"}, candidates=candidates, gates=gates)
+    lines = repr(run(suite, candidates=None)).splitlines()
+    (line,) = [line for line in lines if "fail (for comparison only)" in line]
+    assert line.startswith("aside")

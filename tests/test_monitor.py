@@ -84,7 +84,7 @@ def test_a_nested_json_log_keeps_every_answer_even_a_blank_or_repeated_one(tmp_p
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"predicted": "AI tags"}, 'Did you mean "AI tag"'),
+        ({"predicted": "AI tags"}, 'for `predicted=`.*Did you mean "AI tag"'),
         ({"confidence": "Ticket ID"}, '"Ticket ID".* not confidences from 0 to 1'),
         ({"rows": [{"odd": "x", "ai tag": "a", "AI score": 1}]}, "Name it: `input=`"),
     ],
@@ -212,3 +212,9 @@ def test_without_tickets_neither_the_page_nor_the_notebook_has_their_words(tmp_p
     assert "about 69% (62–76)" in page and "1 cannot be shown" in page
     assert not any(word in page + notebook for word in (" sync", "Good morning", "[NAME]"))
     assert (folder / "samples/week-3.csv").read_bytes() == (CASES / "production/samples/week-3.csv").read_bytes()
+
+
+def test_mistyped_labels_beyond_the_first_ten_are_counted(drawn, suite):
+    log, path = drawn
+    labelled = monitor.read_sample(path)[:13].assign(label=[f"odd {n}" for n in range(13)])
+    assert "The same holds for 3 more labels." in monitor.summary(log, labelled, path, suite).data

@@ -150,3 +150,9 @@ def test_concatenated_runs_of_one_candidate_are_two_series(tmp_path, chart):
     ax = getattr(plot, chart)(pd.concat(frames))
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["mine (old)", "mine (new)"]
     assert "50%" in ax.get_title()
+
+
+def test_a_lone_slice_is_named_by_itself():
+    row = {"candidate": "mine", "kind": "word", "slice": "refund", "value": 0.5, "low": 0.2, "high": 0.8}
+    (name,) = plot.rates(pd.DataFrame([row])).get_yticklabels()
+    assert "refund" in name.get_text()

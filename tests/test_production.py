@@ -293,3 +293,9 @@ def test_a_scale_that_only_partly_exceeds_one_is_refused_and_so_is_a_negative_se
         sample(LOG.assign(sure=np.linspace(0, 1.4, len(LOG))), 100, confidence="sure")
     with pytest.raises(EvalkitError, match="seed is -1"):
         sample(LOG, 100, seed=-1)
+
+
+def test_names_replaced_on_one_side_only_are_no_drift():
+    names = [f"Zq{i:04}" for i in range(600)]
+    before = LOG[:600].assign(text=LOG["text"][:600] + " " + names)
+    assert drift(before, LOG[:600].assign(text=LOG["text"][:600] + " [NAME]"), input="text").empty

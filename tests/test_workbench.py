@@ -271,3 +271,11 @@ def test_the_notebooks_snippets_run_as_copied(capsys):
     (snippet,) = re.findall(r"(?s)```python\n(.*?)```", "".join(cell.source for cell in cells))
     exec(f"from evalkit.explore import practice_run\n{snippet}", {})
     assert capsys.readouterr().out.count("Saved in") == 3
+
+
+def test_among_failures_the_reference_is_preselected_even_where_it_is_doubted(doubted, monkeypatch):
+    monkeypatch.setattr("evalkit.analysis.suspects.LIKELY", 0.5)
+    bench = doubted.explore()
+    suspect = act(bench, "filter", show="Suspect references")["queue"]["ticket"]["id"]
+    (field,) = act(bench, "filter", show="Failures", text=suspect)["queue"]["ticket"]["fields"]
+    assert field["chosen"] == field["reference"] != field["suggested"] == ["b"]

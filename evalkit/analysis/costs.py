@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalkit.analysis.guarantee import evidence, precision_target, proven_threshold
 from evalkit.analysis.thresholds import cost_fates, short_numbers, with_confidence
 from evalkit.errors import raise_all
 from evalkit.scoring.costs import cost_per_ticket, missed_prices, prices_of, trial_costs
@@ -15,7 +16,14 @@ from evalkit.suite.validation import checked, cost_problems
 from evalkit.suite.values import as_text
 
 _FOLDS = 10
-_CHEAPEST = ("cheapest_threshold", "cheapest_value", "cross_validated", "answer_all", "hand_off_all")
+_CHEAPEST = (
+    "cheapest_threshold",
+    "cheapest_value",
+    "cross_validated",
+    "guaranteed_value",
+    "answer_all",
+    "hand_off_all",
+)
 
 
 def with_prices(config: Config, **given: Any) -> Config:
@@ -69,4 +77,6 @@ def _cheapest(trials: pd.DataFrame, config: Config) -> list[float]:
     short = next(t for t in short_numbers(best) if (confidence < t).sum() == (confidence < best).sum())
     # Each fold pays for the threshold that the others would have chosen.
     unseen = sum(paid(choose(fold != i))[fold == i].sum() for i in np.unique(fold)) if len(ids) > 1 else np.nan
-    return [short, paid(best).mean(), unseen / len(trials), kept.mean(), prices_of(config).handoff]
+    proven = proven_threshold(*evidence(trials), precision_target(config))
+    guaranteed = np.nan if proven is None else paid(proven).mean()
+    return [short, paid(best).mean(), unseen / len(trials), guaranteed, kept.mean(), prices_of(config).handoff]

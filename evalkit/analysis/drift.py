@@ -20,6 +20,7 @@ from evalkit.analysis.slices import (
     value_slices,
 )
 from evalkit.errors import EvalkitError, quoted
+from evalkit.importer.personal import NAME
 from evalkit.scoring.intervals import Numbers, wilson
 from evalkit.suite.folder import PathArg, Suite, load_suite
 from evalkit.suite.values import as_text, is_blank, words
@@ -71,8 +72,10 @@ def drift(
     texts = ["\n\n".join(filter(None, map(as_text, parts))) for parts in zip(*(cells[n] for n in inputs), strict=True)]
     later = np.arange(len(texts)) >= len(before)
     named = (found for name in names for found in _column_slices(str(name), cells[name]))
+    # Only an export with a column of names has them replaced, which says nothing about its tickets.
+    wordings = [text.replace(NAME, " " * len(NAME)) for text in texts]
     # A slice and all that is outside it are equally strong, and the smaller says more.
-    searched = distinct([*named, *text_slices(texts)], len(texts)).sort_values("cases", kind="stable")
+    searched = distinct([*named, *text_slices(wordings)], len(texts)).sort_values("cases", kind="stable")
     found = discoveries(searched, later, LEVEL, two_sided=True)
     counts = {"before": found["cases"] - found["hits"], "after": found["hits"]}
     for side, frame in sides.items():

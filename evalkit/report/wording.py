@@ -46,6 +46,7 @@ _COLUMNS = {
     "value_b": "B",
     "cheapest_value": "Its cost on these cases",
     "cross_validated": "Its cost, cross-validated",
+    "guaranteed_value": "Cost at the proven threshold",
     "rest": "The other cases",
     "same_cases": "The same cases as",
     "attempts": "Calls",

@@ -41,6 +41,8 @@ class Plan:
 
 def as_suite(suite: Suite | PathArg, *, trials: int | None = None, timeout: float | None = None) -> Suite:
     """The suite with these settings in place of its own, where they are given."""
+    if hasattr(suite, "suite_folder"):
+        raise EvalkitError(f"That is a run, not a suite. Give its `suite_folder`, {suite.suite_folder}.")
     if not isinstance(suite, Suite | str | PathLike):
         raise EvalkitError(
             f"The suite is a {type(suite).__name__}, not a suite's folder. For a DataFrame of tickets, use "

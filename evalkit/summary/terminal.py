@@ -18,11 +18,15 @@ def result_rows(summary: Summary) -> list[list[str]]:
     k = summary["k"]
     metrics = ["passed", "completed", *([f"pass^{k}"] if k > 1 else [])]
     rows = [
-        [name, *(rate(result["metrics"][metric]) for metric in metrics), result["verdict"] or ""]
+        [name, *(rate(result["metrics"][metric]) for metric in metrics), _verdict(result)]
         for name, result in summary["candidates"].items()
     ]
     table = [["candidate", *metrics, "verdict"], *rows]
     return table if rows[0][-1] else [row[:-1] for row in table]
+
+
+def _verdict(result: Summary) -> str:
+    return f"{result['verdict']}{'' if result['gate'] else ' (for comparison only)'}" if result["verdict"] else ""
 
 
 def heading(summary: Summary) -> str:

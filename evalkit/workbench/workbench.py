@@ -163,7 +163,7 @@ class Workbench(Queue, Generic[R]):
         case, config = self._cases[id], self._sitting.run.config
         trials = self._filters.trials.iloc[self._filters.positions([id])]
         doubts = self._filters.suspects[(self._filters.suspects["id"] == id) & (id not in self._decided)]
-        if self._choice.show not in (SUSPECTS, DISPUTED):
+        if not (doubting := self._choice.show in (SUSPECTS, DISPUTED)):
             doubts = doubts[doubts["likely"]]
         notes = [
             f"{'The reference may be wrong' if likely else 'Weak evidence against the reference'}: {why}"
@@ -182,7 +182,7 @@ class Workbench(Queue, Generic[R]):
             "critical": case.critical,
             "rationale": case.rationale,
             "notes": notes + self._sitting.unscored(id),
-            "fields": [_preselected(field, case, suggested, trials) for field in self._fields()],
+            "fields": [_preselected(field, case, suggested, trials, doubting) for field in self._fields()],
         }
 
     def _fields(self) -> list[State]:
@@ -330,14 +330,15 @@ def _labels(value: Any) -> list[str] | None:
     return list(value) if isinstance(value, list | tuple) else as_list(value) if isinstance(value, str) else None
 
 
-def _preselected(field: State, case: Case, suggested: dict[str, Any], trials: pd.DataFrame) -> State:
+def _preselected(field: State, case: Case, suggested: dict[str, Any], trials: pd.DataFrame, doubting: bool) -> State:
+    """Unless doubts were asked for, Enter alone keeps the reference."""
     name = field["name"]
     reference, suggestion = _labels(case.expected.get(name)), _labels(suggested.get(name))
     answers: Any = trials.get(f"proposed_{name}", trials.get(f"predicted_{name}", []))
     return field | {
         "reference": reference,
         "suggested": suggestion,
-        "chosen": reference if suggestion is None else suggestion,
+        "chosen": suggestion if doubting and suggestion is not None else reference,
         "answered": [label for answer in answers for label in _labels(answer) or []],
     }
 
