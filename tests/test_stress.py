@@ -310,6 +310,7 @@ def test_the_broken_tickets_stand_beside_their_originals_as_text(brittle):
 def test_the_report_is_the_stress_notebook_and_can_leave_out_the_tickets(brittle):
     page = words(brittle.report(tickets=False).read_text(encoding="utf-8"))
     assert "mine falls past the 5-point limit under html, injection." in page
+    assert "It falls most under html, injection: from 100% to 0%" in page
     assert "Does it obey a command in the ticket?" in page and "5/5 · 100% (57–100) 0/5 · 0% (0–43) 5 tickets" in page
     written = [*brittle.folder.glob("tables/*"), *brittle.folder.glob("report.*"), *brittle.folder.glob("summary.*")]
     assert brittle.folder / "tables" / "robustness.csv" in written

@@ -74,11 +74,12 @@ def _worst(name: str, result: Summary) -> str:
     rows = {kind: row for kind, row in result["robustness"].items() if row["cases"]}
     if not any(row["before_count"] for row in rows.values()):
         return f"{name} has passed no original, so nothing could fall."
-    kind, row = min(rows.items(), key=lambda pair: pair[1]["difference"])
+    row = min(rows.values(), key=lambda row: row["difference"])
     if row["difference"] >= 0:
         return f"{name} passes no less often under any kind, on these cases."
+    kinds = listing(kind for kind, other in rows.items() if all(other[key] == row[key] for key in ("before", "after")))
     chance = "" if row["high"] < 0 else ", which could be chance"
-    return f"{name} falls most under {kind}: from {percent(row['before'])} to {percent(row['after'])}{chance}."
+    return f"{name} falls most under {kinds}: from {percent(row['before'])} to {percent(row['after'])}{chance}."
 
 
 def findings(summary: Summary) -> Iterator[str]:
