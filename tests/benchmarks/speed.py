@@ -119,8 +119,11 @@ def scale(options):
 def report(options):
     from playwright.sync_api import sync_playwright
 
-    pythons = filter(None, (sys.executable, options.release))
-    small = medians(5, *(partial(evalkit, "run", HERE.parent.parent / "cases" / "tickets", python=p) for p in pythons))
+    # The oldest copy of the ten cases' suite, since a release does not know later keys.
+    pythons = [python for python in (sys.executable, options.release) if python]
+    where = "import evalkit.show; print(evalkit.show.example('tickets'))"
+    tickets = subprocess.check_output([pythons[-1], "-c", where], text=True).strip()
+    small = medians(5, *(partial(evalkit, "run", tickets, python=python) for python in pythons))
     print(f"cases/tickets with its report: {'; the release: '.join(map(str, small))}")
     large, page = evalkit("run", suite("report", 100_000), trials=100_000), Path("out/report.html").resolve()
     with sync_playwright() as playwright:
