@@ -252,7 +252,7 @@ def evaluate(
     out: PathArg | None = None,
     quiet: bool = False,
 ) -> Run:
-    """Score a DataFrame with a row for each ticket, and return an ordinary run. Its suite is in `run.folder / "suite"`.
+    """Score a DataFrame with a row for each ticket, and return an ordinary run. Its suite is in `run.suite_folder`.
 
     `input` is the ticket's column, or a list of them, and `expected` that of the right label. `predicted` is a column
     of answers, or {candidate: column}, and `confidence` has the same form. `candidates` are functions or fitted
