@@ -556,7 +556,7 @@ class Results:
 
     @cached_property
     def _summary(self) -> Summary:
-        summary = summary_of(self._stored, self._gates)
+        summary = summary_of(self._stored, self._outcomes)
         stress = self._stored.manifest.stress
         if not stress:
             return summary

@@ -91,8 +91,8 @@ def _harm(failed: pd.DataFrame) -> Numbers:
     return harm
 
 
-def _is_misshapen(trials: pd.DataFrame) -> pd.Series:
-    return ~trials["check_shape"].fillna(True)
+def _is_misshapen(trials: pd.DataFrame) -> Numbers:
+    return ~trials["check_shape"].to_numpy(bool, na_value=True)
 
 
 def bad_outputs(trials: pd.DataFrame, config: Config) -> dict[str, Any]:
@@ -100,13 +100,16 @@ def bad_outputs(trials: pd.DataFrame, config: Config) -> dict[str, Any]:
 
     `lenient_would_read` is how many of its unreadable outputs `parse = "lenient"` could read.
     """
-    is_bad = trials["completed"] & (trials["kind"].notna() | _is_misshapen(trials))
-    bad = trials.loc[is_bad, ["kind", "readable", "output"]]
-    kinds = bad["kind"].where(bad["kind"].notna(), bad["readable"].map({True: "wrong_shape", False: "bad_json"}))
+    kinds = trials["kind"].to_numpy(object)
+    readable = trials["readable"].to_numpy()
+    has_kind = pd.notna(kinds)
+    is_bad = trials["completed"].to_numpy() & (has_kind | _is_misshapen(trials))
+    shape_faults = np.where(readable[is_bad], "wrong_shape", "bad_json")
+    faults = np.where(has_kind[is_bad], kinds[is_bad], shape_faults)
     lenient = Reader(config, lenient=True)
-    unreadable = bad.loc[~bad["readable"], "output"]
+    unreadable = trials["output"].to_numpy()[is_bad & ~readable]
     return {
-        "bad_outputs": counted(kinds),
+        "bad_outputs": counted(faults.tolist()),
         "lenient_would_read": len([output for output in unreadable if lenient.read(output) is not None]),
     }
 
@@ -115,7 +118,7 @@ def commonest_faults(trials: pd.DataFrame, config: Config, tickets: bool) -> lis
     """Return a sentence for each candidate that often raises or fails `shape`. With `tickets` it quotes an example."""
     sentences = []
     for name, own in by_candidate(trials).items():
-        raised = ~own["completed"] & (own["kind"] != "not_made")
+        raised = ~own["completed"].to_numpy() & (own["kind"].to_numpy(object) != "not_made")
         misshapen = _is_misshapen(own)
         count = int((raised | misshapen).sum())
         if count < _MANY * len(own):

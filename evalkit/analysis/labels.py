@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit.core.load.config import Config
-from evalkit.core.score.frame_columns import TEXT, holds_text
+from evalkit.core.score.frame_columns import TEXT, as_frame, holds_text, text_column
 from evalkit.core.score.intervals import Numbers, rates
 
 ERROR = "(error)"
@@ -31,34 +31,42 @@ def label_pairs(trials: pd.DataFrame, config: Config) -> pd.DataFrame:
     `right`, and whether the reference is `single`, as against a choice of acceptable labels.
     A `multiple` field also has the labels themselves, in `expected_set` and `predicted_set`.
     """
-    fields = config.fields("label")
-    return pd.concat([_field_pairs(trials, name, field.multiple) for name, field in fields.items()])
+    return pd.concat([field_pairs(trials, field, config) for field in config.fields("label")])
 
 
-def _field_pairs(trials: pd.DataFrame, field: str, multiple: bool) -> pd.DataFrame:
-    expected = trials[f"expected_{field}"]
-    predicted = trials[f"predicted_{field}"]
-    pairs = trials[["candidate", "id"]].assign(
-        field=field,
-        expected=_names(expected, " + " if multiple else " or "),
-        predicted=_names(predicted, " + ").where(trials["completed"], ERROR),
-        single=True,
-    )
-    pairs["right"] = pairs["expected"] == pairs["predicted"]
+def field_pairs(trials: pd.DataFrame, field: str, config: Config) -> pd.DataFrame:
+    """Return the `label_pairs` of one field."""
+    multiple = config.output[field].multiple
+    references = trials[f"expected_{field}"].to_numpy(object)
+    answers = trials[f"predicted_{field}"].to_numpy(object)
+    expected = _names(references, " + " if multiple else " or ")
+    predicted = np.where(trials["completed"].to_numpy(), _names(answers, " + "), ERROR)
+    right = expected == predicted
+    is_choice = np.zeros(len(trials), bool)
+    if not multiple and not holds_text(references):
+        is_choice = np.array([isinstance(reference, list) for reference in references], bool)
+        choices = zip(answers[is_choice], references[is_choice], strict=True)
+        right[is_choice] = [answer in choice for answer, choice in choices]
+
+    columns = {
+        "candidate": trials["candidate"].values,
+        "id": trials["id"].values,
+        "field": text_column([field]).repeat(len(trials)),
+        "expected": text_column(expected),
+        "predicted": text_column(predicted),
+        "single": ~is_choice,
+        "right": right,
+    }
     if multiple:
-        pairs = pairs.assign(expected_set=expected.astype(object), predicted_set=predicted.astype(object))
-    elif not holds_text(expected):
-        is_choice = np.array([isinstance(reference, list) for reference in expected], bool)
-        answers = zip(predicted[is_choice], expected[is_choice], strict=True)
-        pairs.loc[is_choice, "single"] = False
-        pairs.loc[is_choice, "right"] = np.array([answer in choice for answer, choice in answers], bool)
-    return pairs[expected.notna()]
+        columns |= {"expected_set": references, "predicted_set": answers}
+    pairs = as_frame(columns).set_axis(trials.index)
+    return pairs[pd.notna(references)]
 
 
-def _names(labels: pd.Series, joint: str) -> pd.Series:
+def _names(labels: Numbers, joint: str) -> Numbers:
     if holds_text(labels):
-        return labels.where(labels.notna(), INVALID)
-    return labels.map(lambda label: label_name(label, joint)).astype(TEXT)
+        return np.where(pd.notna(labels), labels, INVALID)
+    return np.fromiter((label_name(label, joint) for label in labels), object)
 
 
 def confusions(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -152,10 +160,11 @@ class Terms(NamedTuple):
 
 def agreement(pairs: pd.DataFrame) -> dict[str, Any]:
     """Return F1, MCC and kappa of one candidate on one field. Errors and invalid labels form one more class."""
-    single = pairs.loc[pairs["single"], ["expected", "predicted"]]
-    if single.empty:
+    is_single = pairs["single"].to_numpy(bool)
+    if not is_single.any():
         return {"of": 0, **dict.fromkeys(AGREEMENT)}
-    codes, names = pd.factorize(np.concatenate([single[side].to_numpy(object) for side in single]))
+    sides = [pairs[side].to_numpy(object)[is_single] for side in ("expected", "predicted")]
+    codes, names = pd.factorize(np.concatenate(sides))
     no_label = len(names)
     codes[np.isin(names, [ERROR, INVALID])[codes]] = no_label
     expected, given = np.split(codes, 2)
@@ -164,7 +173,7 @@ def agreement(pairs: pd.DataFrame) -> dict[str, Any]:
         return np.bincount(labels, minlength=no_label + 1)
 
     terms = agreement_terms(count_by_label(expected), count_by_label(given), count_by_label(given[given == expected]))
-    entry: dict[str, Any] = {"of": len(single)}
+    entry: dict[str, Any] = {"of": len(expected)}
     for name, value in agreement_from_terms(terms.sum(axis=1)).items():
         entry[name] = None if np.isnan(value) else float(value)
     if "expected_set" in pairs and pairs["expected_set"].notna().any():

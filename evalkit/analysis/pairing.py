@@ -12,7 +12,6 @@ from evalkit.core.load.suite import PathArg
 from evalkit.core.load.values import as_path, is_number
 from evalkit.core.score.changes import baseline_differences
 from evalkit.core.score.outcomes import Outcome
-from evalkit.core.score.rates import by_candidate
 from evalkit.core.score.relabelling import new_aliases, relabelled, renames_labels
 from evalkit.core.store.baseline import Baseline, read_baseline
 from evalkit.core.stored_run import StoredRun
@@ -39,7 +38,7 @@ class Side:
     @cached_property
     def trials(self) -> pd.DataFrame | None:
         """Its trials, the held-out ones too. None for a baseline file."""
-        return by_candidate(self.run.all_trials)[self.candidate] if self.run else None
+        return self.run.trials_of[self.candidate] if self.run else None
 
     @property
     def outcomes(self) -> dict[str, Outcome]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit.core.score.intervals import RATE_KEYS, rates
+from evalkit.core.score.intervals import RATE_KEYS, Numbers, rate, rates
+from evalkit.core.score.tallies import per_case
 from evalkit.formatting import percent
 
 _EDGES = np.arange(11) / 10
@@ -22,13 +23,22 @@ def _answers(trials: pd.DataFrame) -> pd.DataFrame:
     columns = ["candidate", "id", "confidence", "passed_if_kept"]
     if "confidence" not in trials:
         return pd.DataFrame(columns=columns).astype({"confidence": float, "passed_if_kept": bool})
-    return trials.loc[trials["answered_if_kept"] & trials["confidence"].notna(), columns]
+    return trials.loc[_is_answer(trials), columns]
+
+
+def _is_answer(trials: pd.DataFrame) -> Numbers:
+    has_confidence: Numbers = ~np.isnan(trials["confidence"].to_numpy())
+    return trials["answered_if_kept"].to_numpy() & has_confidence
+
+
+def _band_of(confidences: Numbers) -> Numbers:
+    return np.searchsorted(_EDGES[1:-1], confidences, side="right")
 
 
 def reliability(trials: pd.DataFrame) -> pd.DataFrame:
     """Return the rate of right answers by `candidate` and `band`, a tenth wide, with the band's mean `confidence`."""
     answers = _answers(trials)
-    band = np.searchsorted(_EDGES[1:-1], answers["confidence"], side="right")
+    band = _band_of(answers["confidence"].to_numpy())
     candidate, _ = pd.factorize(answers["candidate"])
     by_candidate_then_band = np.lexsort((band, candidate))
     answers = answers.assign(band=_BANDS[band]).iloc[by_candidate_then_band]
@@ -41,16 +51,22 @@ def reliability(trials: pd.DataFrame) -> pd.DataFrame:
 
 def calibration(trials: pd.DataFrame) -> dict[str, Any] | None:
     """Return one candidate's `mean` confidence, its rate of `right` answers and its expected `calibration_error`."""
-    answers = _answers(trials)
-    if answers.empty:
+    if "confidence" not in trials:
         return None
-    (right,) = rates(answers, ["candidate"], "passed_if_kept")[list(RATE_KEYS)].to_dict("records")
-    bands = reliability(trials)
-    gaps = (bands["confidence"] - bands["value"]).abs()
+    is_answer = _is_answer(trials)
+    if not is_answer.any():
+        return None
+    is_right = is_answer & trials["passed_if_kept"].to_numpy()
+    confidences = trials["confidence"].to_numpy()[is_answer]
+    bands = _band_of(confidences)
+    sizes = np.bincount(bands)
+    in_use = sizes > 0
+    stated = pd.Series(confidences).groupby(bands).mean().to_numpy()
+    observed = np.bincount(bands, weights=is_right[is_answer])[in_use] / sizes[in_use]
     return {
-        "mean": float(answers["confidence"].mean()),
-        "right": right,
-        "calibration_error": float(np.average(gaps, weights=bands["of"])),
+        "mean": float(confidences.mean()),
+        "right": rate(per_case(trials, is_right), per_case(trials, is_answer)),
+        "calibration_error": float(np.average(np.abs(stated - observed), weights=sizes[in_use])),
     }
 
 

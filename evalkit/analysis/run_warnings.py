@@ -7,7 +7,6 @@ import pandas as pd
 from evalkit.core.load.config import Config
 from evalkit.core.score.frame_columns import holds_text
 from evalkit.core.score.output_reader import Reader
-from evalkit.core.score.rates import by_candidate
 from evalkit.core.stored_run import StoredRun
 from evalkit.errors import quoted
 from evalkit.formatting import plural
@@ -29,12 +28,15 @@ def unshared_labels(run: StoredRun) -> Iterator[str]:
 
     That is seldom a bad classifier. More often the two are spelt differently, as with True and 1 or encoded labels.
     """
-    for name, trials in by_candidate(run.all_trials).items():
+    for name, trials in run.trials_of.items():
         for field in run.config.fields("label"):
-            references = _labels(trials[f"expected_{field}"], run.config, field)
-            valid = _labels(trials.get(f"proposed_{field}", trials[f"predicted_{field}"]), run.config, field)
-            if references.empty or valid.isin(references.unique()).any():
+            expected = trials[f"expected_{field}"]
+            given = trials[f"proposed_{field}" if f"proposed_{field}" in trials else f"predicted_{field}"]
+            wanted = _distinct_labels(expected, run.config, field)
+            if not wanted or wanted & _distinct_labels(given, run.config, field):
                 continue
+            references = _labels(expected, run.config, field)
+            valid = _labels(given, run.config, field)
             answers = pd.concat([valid.astype(object), _invalid_answers(trials, run.config, field)])
             if answers.empty:
                 continue
@@ -45,6 +47,11 @@ def unshared_labels(run: StoredRun) -> Iterator[str]:
                 f"{name}: in {field}, its answers{answer} and the references{reference} share no label, so none is "
                 "right. If they are two names for one thing, list the answers' names under `aliases`."
             )
+
+
+def _distinct_labels(column: pd.Series, config: Config, field: str) -> set[str]:
+    cells = column.unique() if holds_text(column) else column.explode().unique()
+    return {cell for cell in cells.tolist() if isinstance(cell, str)} - {config.output[field].abstain}
 
 
 def _labels(column: pd.Series, config: Config, field: str) -> pd.Series:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalkit.core.score.intervals import Numbers
 from evalkit.core.score.rates import by_candidate
 
 PERCENTILES = (50, 90, 95, 99)
@@ -24,50 +25,62 @@ _TYPES: dict[str, Any] = {
 
 def usage(calls: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each candidate in the trial frame or a judge's calls. What is unknown is missing, not zero."""
-    rows = [{"candidate": name, **_usage(own)} for name, own in by_candidate(calls).items()]
+    rows = [{"candidate": name, **usage_entry(own)} for name, own in by_candidate(calls).items()]
     return pd.DataFrame(rows).astype(_TYPES)
 
 
-def _usage(calls: pd.DataFrame) -> dict[str, Any]:
-    made = calls["kind"] != "not_made"
-    cost = _total(calls, "cost_usd")
+def usage_entry(calls: pd.DataFrame) -> dict[str, Any]:
+    """Return what one candidate's calls took and cost, in JSON's types."""
+    kinds = calls["kind"].to_numpy(object)
+    made = kinds != "not_made"
+    completed = calls["completed"].to_numpy()
+    attempts = calls["attempts"].to_numpy()
+    reused = calls["reused"].to_numpy()
+    fees = calls["cost_usd"].to_numpy()
+
+    cost = _total(fees, completed)
     cost_per_1000 = None
     if cost is not None and made.any():
-        cost_per_1000 = cost * 1000 / made.sum()
-    paid_for = calls.loc[~calls["reused"] & (calls["attempts"] > 0), ["cost_usd", "completed"]]
-    errors = calls.loc[made & ~calls["completed"], "kind"]
+        cost_per_1000 = cost * 1000 / int(made.sum())
+    paid_for = ~reused & (attempts > 0)
     return {
         "model": ", ".join(sorted(calls["model"].dropna().unique())) or None,
-        "attempts": calls["attempts"].sum(),
-        "retries": (calls["attempts"] - 1).clip(lower=0).sum(),
-        "retried_errors": calls["retried"].sum(),
-        "input_tokens": _total(calls, "tokens_in"),
-        "output_tokens": _total(calls, "tokens_out"),
+        "attempts": int(attempts.sum()),
+        "retries": int(np.maximum(attempts - 1, 0).sum()),
+        "retried_errors": int(calls["retried"].to_numpy().sum()),
+        "input_tokens": _tokens(calls["tokens_in"].to_numpy(), completed),
+        "output_tokens": _tokens(calls["tokens_out"].to_numpy(), completed),
         "cost_usd": cost,
-        "cost_estimated": cost is not None and calls["cost_estimated"].any(),
+        "cost_estimated": cost is not None and bool(calls["cost_estimated"].any()),
         "cost_usd_per_1000": cost_per_1000,
-        "reused": calls["reused"].sum(),
-        "spent_usd": _total(paid_for, "cost_usd") if len(paid_for) else 0.0,
-        **_percentiles(calls.loc[made, "seconds"].dropna()),
-        "seconds_waited": round(calls["waited"].sum(), 6),
-        "errors": counted(kind if isinstance(kind, str) else "error" for kind in errors),
-        "failed_attempts": counted(chain.from_iterable(calls["failed_attempts"])),
+        "reused": int(reused.sum()),
+        "spent_usd": _total(fees[paid_for], completed[paid_for]) if paid_for.any() else 0.0,
+        **_percentiles(calls["seconds"].to_numpy()[made]),
+        "seconds_waited": float(calls["waited"].to_numpy().sum().round(6)),
+        "errors": counted(kind if isinstance(kind, str) else "error" for kind in kinds[made & ~completed]),
+        "failed_attempts": counted(chain.from_iterable(calls["failed_attempts"].to_numpy())),
     }
 
 
-def _total(calls: pd.DataFrame, column: str) -> float | None:
-    """Return a column's sum, or None if a completed call lacks its value."""
-    unknown = calls[column].isna()
-    if unknown.all() or (unknown & calls["completed"]).any():
+def _total(amounts: Numbers, completed: Numbers) -> float | None:
+    """Return the sum of the calls' amounts, or None if a completed call lacks its amount."""
+    unknown = np.isnan(amounts)
+    if unknown.all() or (unknown & completed).any():
         return None
-    return round(math.fsum(calls[column].dropna()), 10)
+    return round(math.fsum(amounts[~unknown]), 10)
 
 
-def _percentiles(seconds: pd.Series) -> dict[str, float | None]:
+def _tokens(counts: Numbers, completed: Numbers) -> int | None:
+    total = _total(counts, completed)
+    return None if total is None else int(total)
+
+
+def _percentiles(seconds: Numbers) -> dict[str, float | None]:
     names = [f"seconds_p{percentile}" for percentile in PERCENTILES]
-    if seconds.empty:
+    known = seconds[~np.isnan(seconds)]
+    if not len(known):
         return dict.fromkeys(names)
-    return dict(zip(names, np.percentile(seconds, PERCENTILES).round(6), strict=True))
+    return dict(zip(names, np.percentile(known, PERCENTILES).round(6).tolist(), strict=True))
 
 
 def counted(kinds: Iterable[str]) -> dict[str, int]:

@@ -17,7 +17,6 @@ from evalkit.core.load.suite import Suite
 from evalkit.core.options import Options
 from evalkit.core.rescoring import current_suite, rescore_run
 from evalkit.core.runner import forecast_run, make_run
-from evalkit.core.score.rates import by_candidate
 from evalkit.core.store.baseline import baseline_text
 from evalkit.core.store.files import as_json
 from evalkit.core.store.run_folder import read_manifest
@@ -180,7 +179,7 @@ def baseline(folder: Path, candidate: str | None) -> None:
     if stored.partial:
         raise EvalkitError(f"{folder} cannot be a baseline: {stored.partial}. Run the whole suite.")
     name = the_candidate(stored, candidate, "candidate")
-    completed = by_candidate(stored.all_trials)[name]["completed"]
+    completed = stored.trials_of[name]["completed"]
     errors = int((~completed).sum())
     remedy = "Once the cause is gone, call them again with --retry-errors."
     if not completed.any():

@@ -157,8 +157,8 @@ def _passed(trials: pd.DataFrame) -> Counts:
 
 
 def _false_abstentions(trials: pd.DataFrame) -> Counts:
-    must_answer = ~trials["may_abstain"]
-    return Counts(abstained(trials) & must_answer, unknown=trials["abstained"].isna() & must_answer)
+    must_answer = ~trials["may_abstain"].to_numpy()
+    return Counts(abstained(trials) & must_answer, unknown=trials["abstained"].array.isna() & must_answer)
 
 
 def _precision(trials: pd.DataFrame) -> Counts:
@@ -189,11 +189,11 @@ def check_metric(name: str, title: str | None = None, skill: str | None = None) 
     """Return the rate at which a check holds, of the completed trials that it applies to."""
 
     def counts(trials: pd.DataFrame) -> Counts:
-        holds = trials[f"check_{name}"]
-        applies = trials.get(f"applies_{name}", True)
+        holds = trials[f"check_{name}"].array
+        applies = trials[f"applies_{name}"].to_numpy() if f"applies_{name}" in trials else True
         return Counts(
             holds.to_numpy(bool, na_value=False),
-            of=trials["completed"] & applies,
+            of=trials["completed"].to_numpy() & applies,
             requested=applies,
             unknown=holds.isna() & applies,
         )
@@ -362,8 +362,9 @@ def _own_names(suite: Config | pd.DataFrame | None) -> tuple[list[str], list[str
         return [], []
     if isinstance(suite, Config):
         return suite.check_names, list(suite.judges)
-    checks = [column.removeprefix("check_") for column in suite.columns if column.startswith("check_")]
-    judges = [column.removeprefix("judge_") for column in suite.columns if column.startswith("judge_")]
+    columns = suite.columns.tolist()
+    checks = [column.removeprefix("check_") for column in columns if column.startswith("check_")]
+    judges = [column.removeprefix("judge_") for column in columns if column.startswith("judge_")]
     return checks, judges
 
 

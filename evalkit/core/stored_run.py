@@ -65,6 +65,11 @@ class StoredRun:
         trials, _ = self._scored
         return trials
 
+    @cached_property
+    def trials_of(self) -> dict[str, pd.DataFrame]:
+        """Each candidate's rows of `all_trials`."""
+        return by_candidate(self.all_trials)
+
     @property
     def judge_calls(self) -> dict[str, pd.DataFrame]:
         """Each judge's calls, with a row for each row of `all_trials`."""
@@ -81,6 +86,8 @@ class StoredRun:
         if candidate is None:
             return self.shown
         self.named(candidate)
+        if not self.hidden:
+            return self.trials_of[candidate]
         # When every case is held out, `shown` is empty and has no candidate.
         return by_candidate(self.shown).get(candidate, self.shown)
 
@@ -147,7 +154,7 @@ class StoredRun:
     def as_baseline(self, candidate: str) -> Baseline:
         """One candidate's passes on each case, in the form in which results are saved and compared."""
         self.refuse_stress("be a baseline or be compared", "Use an ordinary run, or stress both candidates at once.")
-        trials = by_candidate(self.all_trials)[candidate]
+        trials = self.trials_of[candidate]
         passes = per_case(trials, trials["passed"]).tolist()
         selections = self._selections()
         cases = {}

@@ -11,7 +11,6 @@ import pandas as pd
 from evalkit.core.load.case import Case
 from evalkit.core.load.values import as_list
 from evalkit.core.score.outcomes import Outcome, Outcomes
-from evalkit.core.score.rates import by_candidate
 from evalkit.core.score.tallies import per_case
 from evalkit.core.stored_run import StoredRun
 from evalkit.formatting import listing, one_line, plural
@@ -101,7 +100,7 @@ def junit(summary: Summary, outcomes: Outcomes, run: StoredRun) -> bytes:
     """
     suite_name = summary["suite"]["name"]
     root = Element("testsuites", name=one_line(suite_name), time=_time(run.all_trials["seconds"].sum()))
-    for name, trials in by_candidate(run.all_trials).items():
+    for name, trials in run.trials_of.items():
         result = summary["candidates"][name]
         seconds = trials["seconds"].sum()
         tests = _gate_tests(result, outcomes[name], seconds) or _case_tests(summary, name, run.shown_of(name), seconds)

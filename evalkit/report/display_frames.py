@@ -22,7 +22,7 @@ _USAGE_COLUMNS = r"^(candidate|model|attempts|retries|seconds_p(50|95|99)|.*_tok
 
 def ranking(run: Results) -> list[str]:
     """The candidates, with those that pass most trials first."""
-    passed = {name: trials["passed"].sum() for name, trials in by_candidate(run._stored.all_trials).items()}
+    passed = {name: trials["passed"].sum() for name, trials in run._stored.trials_of.items()}
     return sorted(passed, key=lambda name: -passed[name])
 
 
@@ -96,7 +96,7 @@ def leads(run: Results) -> pd.DataFrame:
 
 def gaps_to_the_best(run: Results) -> dict[str, dict[str, Any]]:
     """For each candidate after the best, in order: its paired `difference`, `low`, `high` and `verdict`."""
-    trials = by_candidate(run._stored.all_trials)
+    trials = run._stored.trials_of
     best, *others = ranking(run)
     all_pairs = comb(len(trials), 2)
     gaps = {}

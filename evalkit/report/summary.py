@@ -7,10 +7,10 @@ import pandas as pd
 
 from evalkit.analysis.differences import MARGIN, MOVES, difference, fractions, moves, pair_baselines, pair_trials
 from evalkit.analysis.failures import bad_outputs
-from evalkit.analysis.labels import agreement, label_pairs
+from evalkit.analysis.labels import agreement, field_pairs
 from evalkit.analysis.reliability import calibration
 from evalkit.analysis.run_warnings import silent_checks, unshared_labels
-from evalkit.analysis.usage import PERCENTILES, usage
+from evalkit.analysis.usage import PERCENTILES, usage, usage_entry
 from evalkit.core.load.case import FLAGS
 from evalkit.core.load.values import sha256
 from evalkit.core.score.changes import baseline_changes, baseline_differences
@@ -18,8 +18,8 @@ from evalkit.core.score.costs import cost_per_ticket
 from evalkit.core.score.held_out import shown_ids, worded
 from evalkit.core.score.intervals import RATE_KEYS, Figure
 from evalkit.core.score.judges import calibration_of, corrected_for_judge, distrust
-from evalkit.core.score.outcomes import worst
-from evalkit.core.score.rates import by_candidate, cases_of, groups_and_flags, metrics
+from evalkit.core.score.outcomes import Outcome, Outcomes, worst
+from evalkit.core.score.rates import by_candidate, cases_of, groups_and_flags, rates_by_slice
 from evalkit.core.score.tallies import case_tally
 from evalkit.core.store.baseline import Baseline
 from evalkit.core.store.files import FORMAT
@@ -32,14 +32,12 @@ Summary = dict[str, Any]
 _ALL_CASES = ""  # the name of the slice that leaves no case out
 
 
-def summary_of(run: StoredRun, gates: pd.DataFrame) -> Summary:
-    """The summary of a run whose gates came out as in `gates`."""
+def summary_of(run: StoredRun, outcomes: Outcomes) -> Summary:
+    """The summary of a run whose gates came out as in `outcomes`."""
     manifest = run.manifest
     cases = cases_of(run.all_trials, ["id", "group", *FLAGS])
     unconfirmed, unconfirmed_held_out = shown_ids(cases.loc[cases["unconfirmed"], "id"].tolist(), run.hidden)
     slices: dict[str, Any] = {_ALL_CASES: slice(None), **groups_and_flags(cases)}
-    rates = _metric_entries(metrics(run.all_trials, slices))
-    used = _usage_entries(usage_of(run))
     return {
         "format": FORMAT,
         "k": run.k,
@@ -60,10 +58,7 @@ def summary_of(run: StoredRun, gates: pd.DataFrame) -> Summary:
         "unconfirmed_held_out": unconfirmed_held_out,
         "rescored": _rescoring_entries(run),
         "warnings": _warnings(run),
-        "candidates": {
-            name: _candidate_entry(run, name, trials, rates[name], used[name], gates)
-            for name, trials in by_candidate(run.all_trials).items()
-        },
+        "candidates": {name: _candidate_entry(run, name, slices, outcomes[name]) for name in run.candidates},
     }
 
 
@@ -120,7 +115,7 @@ def _reuse_warnings(run: StoredRun) -> list[str]:
     for name in run.gated:
         source = run.manifest.sources[name]
         if source.uncovered:
-            warnings += _reuse_warning(f"The gates of {name} rest", by_candidate(run.all_trials)[name], "trial", source)
+            warnings += _reuse_warning(f"The gates of {name} rest", run.trials_of[name], "trial", source)
     for name in run.manifest.judges:
         judge = run.manifest.judges[name].source
         if name in gated_metrics and judge and judge.uncovered:
@@ -138,31 +133,23 @@ def _reuse_warning(opening: str, calls: pd.DataFrame, noun: str, source: Source)
     ]
 
 
-def _metric_entries(table: pd.DataFrame) -> dict[str, dict[str, dict[str, Figure]]]:
-    """The rates by candidate, then slice, then metric."""
-    entries: dict[str, dict[str, dict[str, Figure]]] = {}
-    for row in records(table):
-        slices = entries.setdefault(row["candidate"], {})
-        slices.setdefault(row["slice"], {})[row["metric"]] = rate_entry(row)
-    return entries
+def _usage_entry(calls: pd.DataFrame) -> Summary:
+    """What the calls took and cost, with the latencies gathered under "seconds"."""
+    entry = usage_entry(calls)
+    entry["seconds"] = {f"p{percentile}": entry.pop(f"seconds_p{percentile}") for percentile in PERCENTILES}
+    return entry
 
 
-def _usage_entries(table: pd.DataFrame) -> dict[str, Summary]:
-    """The rows of a usage frame by candidate, with the latencies gathered under "seconds"."""
-    entries = {}
-    for row in records(table):
-        row["seconds"] = {f"p{percentile}": row.pop(f"seconds_p{percentile}") for percentile in PERCENTILES}
-        entries[row.pop("candidate")] = row
-    return entries
-
-
-def _candidate_entry(
-    run: StoredRun, name: str, trials: pd.DataFrame, rates: Summary, used: Summary, gates: pd.DataFrame
-) -> Summary:
+def _candidate_entry(run: StoredRun, name: str, slices: Summary, outcomes: dict[str, Outcome]) -> Summary:
     config = run.config
-    failures, failures_held_out = shown_ids(trials.loc[~trials["passed"], "id"].unique().tolist(), run.hidden)
-    pairs = label_pairs(trials, config)
-    own_gates = {row["gate"]: _gate_entry(row) for row in records(gates) if row["candidate"] == name}
+    trials = run.trials_of[name]
+    rates = rates_by_slice(trials, slices)
+    used = _usage_entry(trials)
+    if config.candidates[name].recorded:
+        used["spent_usd"] = 0.0  # as in `usage_of`
+    failed_ids = trials["id"].array[~trials["passed"].to_numpy()]
+    failures, failures_held_out = shown_ids(failed_ids.unique().tolist(), run.hidden)
+    own_gates = {gate: _gate_entry(outcome) for gate, outcome in outcomes.items()}
     return {
         "implementation_sha256": run.implementation_sha256(name),
         "unidentified": run.manifest.sources[name].unidentified,
@@ -171,7 +158,7 @@ def _candidate_entry(
         **bad_outputs(trials, config),
         "metrics": rates[_ALL_CASES],
         "slices": {title: figures for title, figures in rates.items() if title != _ALL_CASES},
-        "labels": {field: agreement(pairs[pairs["field"] == field]) for field in config.fields("label")},
+        "labels": {field: agreement(field_pairs(trials, field, config)) for field in config.fields("label")},
         "confidence": calibration(trials),
         "cost_per_ticket": cost_per_ticket(trials, config) if config.costs else None,
         "judges": {judge: _judge_entry(run, judge, name, trials) for judge in run.manifest.judges},
@@ -185,24 +172,27 @@ def _candidate_entry(
     }
 
 
-def _gate_entry(row: Summary) -> Summary:
+def _gate_entry(outcome: Outcome) -> Summary:
     return {
-        "result": row["result"],
-        "reason": row["reason"],
-        "rule": row["rule"],
-        "figure": _gate_figure(row),
-        "blocking": row["blocking"],
-        "blocking_held_out": row["blocking_held_out"],
-        "blocking_values": row["blocking_values"],
-        "more_cases": row["more_cases"],
+        "result": outcome.result,
+        "reason": outcome.reason,
+        "rule": outcome.rule,
+        "figure": _gate_figure(outcome.figure or {}),
+        "blocking": outcome.blocking,
+        "blocking_held_out": outcome.blocking_held_out,
+        "blocking_values": outcome.blocking_values,
+        "more_cases": outcome.more_cases,
     }
 
 
-def _gate_figure(row: Summary) -> Summary | None:
+def _gate_figure(figure: Figure) -> Summary | None:
     """A rate, a paired difference on so many `cases`, an `amount`, or an estimate that has no count."""
-    if row["of"] is not None:
-        return rate_entry(row)
-    known = {key: row[key] for key in ("cases", "amount", *RATE_KEYS) if row[key] is not None}
+    entry: Summary = {key: figure.get(key) for key in ("cases", "amount", *RATE_KEYS)}
+    for key in ("value", "low", "high"):
+        entry[key] = None if pd.isna(entry[key]) else float(entry[key])
+    if entry["of"] is not None:
+        return rate_entry(entry)
+    known = {key: value for key, value in entry.items() if value is not None}
     return known or None
 
 
@@ -215,7 +205,7 @@ def _judge_entry(run: StoredRun, judge: str, candidate: str, trials: pd.DataFram
     unreadable = int(verdicts.unknown.sum())
     no_output = int(verdicts.errors.sum())
     calls = by_candidate(run.judge_calls[judge])[candidate]
-    used = _usage_entries(usage(calls))[candidate]
+    used = usage_entry(calls)
     return {
         "raw": raw,
         "corrected": corrected_for_judge(verdicts, calibrated) if calibrated else None,
@@ -233,7 +223,7 @@ def _against_first(run: StoredRun, name: str, trials: pd.DataFrame) -> Summary |
     first, *others = run.candidates
     if name == first or not run.complete or run.manifest.stress:
         return None
-    pairs = pair_trials(by_candidate(run.all_trials)[first], trials)
+    pairs = pair_trials(run.trials_of[first], trials)
     return _paired_entry(first, name, pairs, run.hidden, comparisons=len(others))
 
 

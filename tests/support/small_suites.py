@@ -4,6 +4,7 @@ import json
 import subprocess
 import sysconfig
 from collections import Counter
+from copy import copy
 from itertools import count
 from pathlib import Path
 from textwrap import dedent
@@ -51,7 +52,7 @@ def scripted(answers=None, otherwise="a"):
             answer = answer[calls[ticket] % len(answer)]
         calls[ticket] += 1
         if isinstance(answer, Exception):
-            raise answer
+            raise copy(answer)  # a shared exception would gather the tracebacks of every test
         return answer
 
     return candidate

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
@@ -112,6 +112,7 @@ def is_installed(module: ModuleType | None) -> bool:
     return top_package(module.__name__) in (*sys.stdlib_module_names, *sys.builtin_module_names)
 
 
+@cache
 def _is_in_library(file: str) -> bool:
     return _is_library_folder(Path(file).parent)
 
@@ -187,14 +188,22 @@ def imported_names(module: str, file: Path) -> Iterator[str]:
             yield ".".join(parts[:length])
 
 
-def _import_statements(module: str, file: Path) -> Iterator[str]:
+def _import_statements(module: str, file: Path) -> tuple[str, ...]:
     """The full name of all that the file's import statements name, at any depth."""
     package = module if file.name == "__init__.py" else module.rpartition(".")[0]
-    with reading(file), suppress(SyntaxError, ValueError):  # importing it says what is wrong
-        for node in ast.walk(ast.parse(file.read_bytes())):
+    with reading(file):
+        return _imports_in(file.read_bytes(), package)
+
+
+@lru_cache(maxsize=512)  # a run asks several times, and parsing is slow
+def _imports_in(source: bytes, package: str) -> tuple[str, ...]:
+    names = []
+    with suppress(SyntaxError, ValueError):  # importing it says what is wrong
+        for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
+                names += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom):
                 with suppress(ImportError):
-                    source = resolve_name("." * node.level + (node.module or ""), package)
-                    yield from (f"{source}.{alias.name}" for alias in node.names)
+                    origin = resolve_name("." * node.level + (node.module or ""), package)
+                    names += [f"{origin}.{alias.name}" for alias in node.names]
+    return tuple(names)

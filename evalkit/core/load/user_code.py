@@ -64,7 +64,7 @@ def suite_code(folder: Path, *, afresh: bool = False) -> Iterator[None]:
     if not afresh:
         packages -= _held_and_current(packages, folder)
     set_aside = {name: sys.modules.pop(name) for name in _loaded(packages)}
-    known = {top_package(name) for name in list(sys.modules)}
+    known = set(sys.modules)
     finder = _SourceFinder(packages)
     sys.meta_path.insert(0, finder)
     sys.path[:0] = roots
@@ -111,12 +111,15 @@ def _packages_in(folder: Path, home: Path) -> set[str]:
 
 def _loaded(packages: set[str]) -> list[str]:
     """The names in `sys.modules` that belong to these packages."""
-    return [name for name in list(sys.modules) if top_package(name) in packages]
+    loaded = [package for package in packages if package in sys.modules]
+    # Thousands of modules may be loaded, so search them only where there is something to find.
+    prefixes = tuple(f"{package}." for package in loaded)
+    return [*loaded, *(name for name in list(sys.modules) if name.startswith(prefixes))] if loaded else []
 
 
 def _users_new_packages(known: set[str]) -> set[str]:
-    """Those of the user's packages that have been imported since, but for any with compiled parts: they load once."""
-    files = {name: users_file(name) for name in list(sys.modules) if top_package(name) not in known}
+    """Those of the user's packages that are not among the `known` modules, but for compiled ones: they load once."""
+    files = {name: users_file(name) for name in set(sys.modules) - known if top_package(name) not in known}
     own = {name: file for name, file in files.items() if file}
     compiled = {top_package(name) for name, file in own.items() if file.suffix != ".py"}
     return {top_package(name) for name in own} - compiled

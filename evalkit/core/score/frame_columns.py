@@ -57,8 +57,11 @@ def flag_column(values: Iterable[bool | None]) -> Column:
 
 def as_frame(columns: Mapping[Any, Column]) -> pd.DataFrame:
     """Return a frame of the columns, without copying them or guessing their types."""
-    series = {name: pd.Series(column, dtype=column.dtype, copy=False) for name, column in columns.items()}
-    return pd.DataFrame(series, copy=False)
+    kept = dict(columns)
+    for name, column in columns.items():
+        if column.dtype == object:  # a frame would guess the type of such an array, but keeps that of a Series
+            kept[name] = pd.Series(column, dtype=object, copy=False)
+    return pd.DataFrame(kept, copy=False)
 
 
 def own_copy(frame: pd.DataFrame) -> pd.DataFrame:

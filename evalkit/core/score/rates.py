@@ -18,21 +18,24 @@ from evalkit.errors import EvalkitError, not_one_of
 
 def by_candidate(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Return each candidate's rows. They stand together and are equally many, so unlike groupby this copies nothing."""
-    names = trials["candidate"].drop_duplicates()
+    names = trials["candidate"].unique().tolist()
+    if len(names) == 1:
+        return {names[0]: trials}
     size = len(trials) // max(len(names), 1)
     return {name: trials.iloc[place * size : (place + 1) * size] for place, name in enumerate(names)}
 
 
 def cases_of(trials: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """Return a row for each case, with these of the columns that describe it."""
-    first_candidate = next(iter(by_candidate(trials).values()), trials)
-    is_first_trial = first_candidate["trial"] == 1
-    return first_candidate.reindex(columns=columns)[is_first_trial].reset_index(drop=True)
+    first_trials = np.flatnonzero(trials["trial"].to_numpy() == 1)
+    candidates = max(len(trials["candidate"].unique()), 1)
+    of_first_candidate = first_trials[: len(first_trials) // candidates]
+    return trials.reindex(columns=columns).take(of_first_candidate).reset_index(drop=True)
 
 
 def metric_names(trials: pd.DataFrame) -> list[str]:
     """Return the rates that the run reports, but for pass@j, pass^j and the judges'."""
-    checks = [column.removeprefix("check_") for column in trials.columns if column.startswith("check_")]
+    checks = [column.removeprefix("check_") for column in trials.columns.tolist() if column.startswith("check_")]
     return reported_names(checks, can_abstain="abstained" in trials)
 
 
@@ -40,13 +43,13 @@ def metrics(trials: pd.DataFrame, among: Mapping[Any, Positions | slice]) -> pd.
     """Return a rate for each `candidate`, `slice` and `metric`. `among` has each slice's positions among the cases."""
     rows = []
     for candidate, own in by_candidate(trials).items():
-        for key, figures in _figures(own, among).items():
+        for key, figures in rates_by_slice(own, among).items():
             rows += [{"candidate": candidate, "slice": key, "metric": name} | figures[name] for name in figures]
     table = pd.DataFrame(rows, columns=["candidate", "slice", "metric", *RATE_KEYS])
     return table.astype({"value": float, "low": float, "high": float})
 
 
-def _figures(trials: pd.DataFrame, among: Mapping[Any, Positions | slice]) -> dict[Any, dict[str, Figure]]:
+def rates_by_slice(trials: pd.DataFrame, among: Mapping[Any, Positions | slice]) -> dict[Any, dict[str, Figure]]:
     """Return one candidate's rates, by slice and then by metric."""
     figures: dict[Any, dict[str, Figure]] = {key: {} for key in among}
     for name in metric_names(trials):

@@ -58,7 +58,7 @@ def tally_of(trials: pd.DataFrame, counts: Counts, scope: Scope = Scope.ALL) -> 
         unknown=by_case(counts.unknown),
         doubtful=by_case(counts.doubtful),
         left_out=by_case(np.logical_and(counts.unknown, np.logical_not(counts.of))),
-        errors=by_case(~trials["completed"]),
+        errors=by_case(~trials["completed"].to_numpy()),
     )
 
 

@@ -129,7 +129,7 @@ def test_retrying_errors_never_improves_a_gate_on_completed(gated):
 
     def flaky(ticket):
         if ticket == "ticket 4" and outage.exists():
-            raise CRASH
+            raise RuntimeError("crashed")
         return "a"
 
     first = run(suite, candidates={"mine": flaky})
