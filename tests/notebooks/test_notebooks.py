@@ -172,6 +172,7 @@ def test_the_contents_have_every_heading_of_a_section_that_shows_something(tmp_p
     )
 
 
+@pytest.mark.slow
 def test_an_unknown_parameter_is_refused():
     with pytest.raises(evalkit.EvalkitError, match='Did you mean "trials"'):
         execute(NOTEBOOKS / "report.ipynb", trails=2)

@@ -1,7 +1,6 @@
 """Every shipped notebook as analysts use it: each cell is run twice, and then all again with a changed parameter."""
 
 import json
-from contextlib import contextmanager
 
 import nbformat
 import pytest
@@ -45,11 +44,14 @@ def make_own_suite(folder):
     evalkit.stress(suite, "my-bot", kinds="casing", out=folder / "own-stress", quiet=True)
 
 
-@contextmanager
-def kernel_in(folder):
-    """Yields a function that runs a cell, and returns what it printed and all else that it showed."""
+@pytest.fixture(scope="module")
+def run():
+    """A function that runs a cell, and returns what it printed and all else that it showed.
+
+    The notebooks share one kernel, since its imports take seconds. nbval runs each in a fresh one.
+    """
     manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-    manager.start_kernel(cwd=folder, extra_arguments=["--HistoryManager.enabled=False"])
+    manager.start_kernel(extra_arguments=["--HistoryManager.enabled=False"])
     client = manager.client()
     client.start_channels()
 
@@ -74,23 +76,25 @@ def has_tag(cell, tag):
 
 
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_each_cell_runs_twice_and_then_all_with_a_changed_parameter(path, tmp_path):
+def test_each_cell_runs_twice_and_then_all_with_a_changed_parameter(path, run, tmp_path):
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
     changed_lines, new_text = CHANGES[path.stem]
     make_own_suite(tmp_path)
-    with kernel_in(tmp_path) as run:
-        before = ""
-        for cell in cells:
-            first_printed, _ = run(cell.source)
-            printed, shown = run(cell.source)
-            before += shown
-            if has_tag(cell, "nbval-check-output"):
-                assert first_printed == "".join(output.text for output in cell.outputs), cell.source
-                counts_reuse = "reused" in printed  # a second run rightly reuses the first
-                assert printed == first_printed or counts_reuse, cell.source
+    run(f"import os; os.chdir({str(tmp_path)!r})")
+    run("get_ipython().reset(new_session=True)")
 
-        after = ""
-        for cell in cells:
-            _, shown = run(f"{cell.source}\n{changed_lines}" if has_tag(cell, "parameters") else cell.source)
-            after += shown
+    before = ""
+    for cell in cells:
+        first_printed, _ = run(cell.source)
+        printed, shown = run(cell.source)
+        before += shown
+        if has_tag(cell, "nbval-check-output"):
+            assert first_printed == "".join(output.text for output in cell.outputs), cell.source
+            counts_reuse = "reused" in printed  # a second run rightly reuses the first
+            assert printed == first_printed or counts_reuse, cell.source
+
+    after = ""
+    for cell in cells:
+        _, shown = run(f"{cell.source}\n{changed_lines}" if has_tag(cell, "parameters") else cell.source)
+        after += shown
     assert (before.count(new_text), new_text in after) == (0, True)

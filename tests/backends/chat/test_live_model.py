@@ -53,16 +53,17 @@ def shipped_suite(folder, port, model=MODEL):
 
 def test_every_trial_completes_with_real_token_counts(port, tmp_path):
     out = tmp_path / "out"
-    run_command(shipped_suite(tmp_path / "tickets", port), out, "-c", "local-model", "-k", "3", patience=900)
+    flags = ["--limit", "3", "-k", "2"]  # each call takes seconds
+    run_command(shipped_suite(tmp_path / "tickets", port), out, "-c", "local-model", *flags, patience=900)
     found, result = lines(out), summary(out)["candidates"]["local-model"]
-    assert result["metrics"]["completed"]["count"] == result["metrics"]["completed"]["of"] == len(found) == 30
+    assert result["metrics"]["completed"]["count"] == result["metrics"]["completed"]["of"] == len(found) == 6
     assert result["model"].startswith(MODEL)
     answers = {(line["id"], line["trial"]): line["attempts"][-1] for line in found}
     assert all(0 < answer["output_tokens"] <= 24 for answer in answers.values())
     # The same ticket always has the same length, and different ones do not.
     lengths = {(id, answer["input_tokens"]) for (id, _), answer in answers.items()}
-    assert len(lengths) == 10 and len({length for _, length in lengths}) > 1
-    assert result["input_tokens"] == 3 * sum(length for _, length in lengths)
+    assert len(lengths) == 3 and len({length for _, length in lengths}) > 1
+    assert result["input_tokens"] == 2 * sum(length for _, length in lengths)
     assert result["cost_usd"] is None
 
 
