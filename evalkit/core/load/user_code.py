@@ -202,17 +202,23 @@ def held_sha256(name: str, file: Path) -> str | None:
 def _was_compiled_from(module: ModuleType, file: Path) -> bool:
     """Python does not note the text that it imported. The cached bytecode tells, and the module's functions do."""
     try:
-        code = compile(file.read_bytes(), str(file), "exec", dont_inherit=True)
+        code = _without_positions(compile(file.read_bytes(), str(file), "exec", dont_inherit=True))
     except (SyntaxError, ValueError):
         return False
     cached = _cached_bytecode(file)
-    if cached is not None and cached != code:
+    if isinstance(cached, CodeType) and _without_positions(cached) != code:
         return False
     members = list(vars(module).values())
     methods = [method for member in members if inspect.isclass(member) for method in vars(member).values()]
     held = {member.__code__ for member in members + methods if inspect.isfunction(member)}
-    defined_here = {function for function in held if function.co_filename == module.__file__}
+    defined_here = {_without_positions(function) for function in held if function.co_filename == module.__file__}
     return defined_here <= set(nested_code(code))
+
+
+def _without_positions(code: CodeType) -> CodeType:
+    """Patch releases of Python share their cached bytecode, but differ in the lines and columns that they note."""
+    constants = tuple(_without_positions(each) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.replace(co_consts=constants, co_linetable=b"")
 
 
 def _cached_bytecode(file: Path) -> object:

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import shutil
 import sys
 from dataclasses import dataclass
@@ -123,6 +124,20 @@ def test_old_code_that_the_session_still_holds_is_never_taken_for_the_edited_fil
     assert "runs app.core as this session imported it" in str(held.summary()["warnings"])
     importlib.reload(sys.modules["app.core"])
     assert run_own(suite, reuse=held).trials["output"].tolist() == ["b", "b"]
+
+
+@pytest.mark.parametrize(("cached", "reused"), [("return  'a'", 2), ("return 'b' ", 0)], ids=["columns", "code"])
+def test_cached_bytecode_that_differs_only_in_its_columns_is_no_edit(cached, reused, src, suite, monkeypatch):
+    """Such is the cache that an earlier patch release of Python has left."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    file = src / "core.py"
+    for body in (cached, "return 'a' "):  # of one size and one time, so Python takes the cache for current
+        file.write_text(f"def classify(ticket): {body}\n")
+        os.utime(file, (1e9, 1e9))
+        sys.modules.pop("app.core", None)
+        importlib.import_module("app.core")
+    write(suite, 2, {"entry": "from app.core import classify"}, candidates={"mine": {"python": "entry:classify"}})
+    assert mine(run_own(suite, reuse=run_own(suite)))["reused"] == reused
 
 
 def test_the_running_script_is_none_of_a_candidates_modules(suite, tmp_path, monkeypatch):
