@@ -14,9 +14,9 @@ the command, and makes a *record*: named pieces of text, such as a command's out
 The two records are then compared line by line. The exit code is 1 if they differ.
 
 Little is masked. Once a run has ended, the times in its folder are replaced by fixed ones, so that even latencies can
-be compared. What remains is the clock, the progress bar's speed, the timings in a run's first summary.json, the
-temporary folder's name and evalkit's version. Frames are compared to 12 decimals. Of a page only the text counts,
-which includes a chart's labels but not its marks.
+be compared. What remains is the clock, the progress bar's speed, the timings in a run's first summary.json and
+junit.xml, the temporary folder's name and evalkit's version. Numbers are compared to 12 decimals. Of a page only the
+text counts, which includes a chart's labels but not its marks.
 """
 
 import argparse
@@ -111,8 +111,13 @@ def frame_text(frame):
 
 
 def without_timings(summary):
-    """The text of a summary.json, less how long the calls took."""
-    return re.sub(r'("p(?:50|90|95|99)": )[\d.e-]+', r"\1<seconds>", summary)
+    """The text of a summary.json or a junit.xml, less how long the calls took."""
+    return re.sub(r'("p(?:50|90|95|99)": | time=")[\d.e-]+', r"\1<seconds>", summary)
+
+
+def to_twelve_decimals(text):
+    """The last digits of a sum depend on the order in which it was added up."""
+    return re.sub(r"(?<![\w.])\d+\.\d{13,}(?!\w)", lambda number: repr(round(float(number[0]), 12)), text)
 
 
 def without_progress(output):
@@ -170,7 +175,7 @@ class Recorder:
     def keep(self, name, text):
         text = text.replace(str(Path.cwd()), "<folder>")
         text = text.replace(f"evalkit {self.evalkit.__version__}", "evalkit <version>")
-        self.texts[name] = without_the_clock(text)
+        self.texts[name] = to_twelve_decimals(without_the_clock(text))
 
     def take(self):
         """The texts that were kept since the last call."""
@@ -217,9 +222,9 @@ class Recorder:
 
 def record_new_run(recorder, folder):
     """The files that the command left. Then the run's times are fixed, for all that follows."""
-    summary = (folder / "summary.json").read_text(encoding="utf-8")
-    recorder.keep(f"{folder.as_posix()}/summary.json", without_timings(summary))
-    recorder.files(folder, "summary.md", "junit.xml", "calibration.json")
+    for path in (folder / "summary.json", folder / "junit.xml"):
+        recorder.keep(path.as_posix(), without_timings(path.read_text(encoding="utf-8")))
+    recorder.files(folder, "summary.md", "calibration.json")
     fix_times(folder)
 
 
