@@ -12,9 +12,9 @@ PYTEST = $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-r
 report: $(call needs,installed)
 	$(BIN)/evalkit run cases/tickets
 
-# The tests that start no process, kernel or browser.
+# For after each edit. pyproject.toml says what the two marks mean. It needs no plugin for notebooks or docstrings.
 quick: $(call needs,test)
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not thorough" -p no:nbval -o addopts="--strict-markers -ra" tests
 
 test: $(call needs,test)
 	$(PYTEST)

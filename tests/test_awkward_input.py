@@ -179,6 +179,7 @@ def parameters():
                 yield name, parameter
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("name", "parameter"), list(parameters()))
 def test_an_awkward_argument_works_or_is_refused_in_words(calls, name, parameter):
     function, working = calls[name]

@@ -169,6 +169,7 @@ def with_and_without_threshold(tmp_path_factory):
     return a, evalkit.run(copy, out=folder / "b", quiet=True)
 
 
+@pytest.mark.thorough
 def test_a_higher_pass_rate_that_fails_gates_leads_with_the_gates_and_is_not_green(with_and_without_threshold):
     comparison = evalkit.compare(*with_and_without_threshold)
     gates, cost, precision, hand_offs, pass_rate, settings = repr(comparison).splitlines()

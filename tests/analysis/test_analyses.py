@@ -37,6 +37,7 @@ def topical(n):
     return [{"id": f"t{i}", "text": " ".join(rng.sample(topics[x], 6)), "expected": x} for i, x in enumerate(labels)]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("confident", [True, False])
 def test_a_wrong_reference_outranks_a_wrong_answer(tmp_path, confident):
     cases = topical(90)
@@ -185,6 +186,7 @@ def test_hint3s_corrected_references_come_first(hint3, public_data):
     assert hits[found["likely"]].mean() >= 5 * len(corrected) / 397
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("suite", ["triage", "routing"])
 def test_references_planted_in_the_shipped_suites_are_found(tmp_path, suite):
     run = evalkit.run(CASES / suite, out=tmp_path, quiet=True)

@@ -90,6 +90,7 @@ def test_a_precision_gate_sets_the_target(tmp_path):
     assert pd.isna(promise(run, 0.95)["threshold"])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cases", [100, 1000])
 def test_a_confidence_that_says_nothing_seldom_gets_a_false_promise(cases):
     random = np.random.default_rng(0)

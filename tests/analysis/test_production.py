@@ -144,6 +144,7 @@ def test_by_takes_several_columns_and_keeps_their_types():
     assert found["of"].sum() == 200
 
 
+@pytest.mark.thorough
 def test_intervals_cover_the_logs_rates_and_the_plain_accuracy_does_not():
     log = LOG.assign(answer=LOG["answer"].where(LOG["sure"] > 0.6, "unsure"))
     right, answered = log["answer"] == log["label"], log["answer"] != "unsure"
@@ -239,6 +240,7 @@ def test_drift_has_fishers_two_sided_p_and_ignores_a_small_change():
     assert len(drift(channels(5000, 5000), channels(6100, 3900), input="text", columns=["channel"])) == 1
 
 
+@pytest.mark.thorough
 def test_two_draws_of_one_log_show_no_drift():
     halves = (LOG.sample(1000, random_state=seed) for seed in range(20))
     found = [drift(log[::2], log[1::2], input=["text"], columns=["answer", "sure"]) for log in halves]

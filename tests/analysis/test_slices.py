@@ -112,6 +112,7 @@ def shuffles_with_a_finding(run, seeds):
     return alarms
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("k", [1, 4])
 def test_shuffled_failures_give_nothing(tmp_path, k):
     run = run_failing(tmp_path, tickets(200), lambda case: case["channel"] == "chat", k=k, names=("bot", "other"))

@@ -30,6 +30,8 @@ FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = re.compile(r"<!-- not run: .+ -->$")
 SAVE = re.compile(r"\b[Ss]ave\s[^.:]*?\bas\s`(\S+)`:$")
 APPEND = re.compile(r"\b[Aa]dd\s[^.:]*?\bto\sthe\send\sof\s`(\S+)`:$")
+# Jupyter interrupts a kernel before it shuts it down, and one that is not quite idle yet says so.
+INTERRUPTED_KERNEL = "[IPKernelApp] ERROR | KeyboardInterrupt caught in kernel.\n"
 
 
 @dataclass
@@ -90,7 +92,7 @@ def output_of(block):
                 os.dup2(original, number)
                 os.close(original)
         capture.seek(0)
-        return capture.read()
+        return capture.read().replace(INTERRUPTED_KERNEL, "")
 
 
 def write(path, text, mode):

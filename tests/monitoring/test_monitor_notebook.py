@@ -11,6 +11,8 @@ from notebook_cells import run_cells
 from evalkit.examples import CASES, NOTEBOOKS
 from evalkit.report.execution import execute
 
+pytestmark = pytest.mark.thorough
+
 
 def files_under(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

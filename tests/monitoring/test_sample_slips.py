@@ -13,6 +13,8 @@ import small_suites
 import evalkit
 from evalkit import EvalkitError, monitor
 
+pytestmark = pytest.mark.thorough
+
 
 def make_log(size=400, first=1, accuracy=0.75, seed=0):
     """With the column `truth`, which `Week` takes out."""

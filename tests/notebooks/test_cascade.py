@@ -12,6 +12,8 @@ from small_suites import command, write
 
 import evalkit
 
+pytestmark = pytest.mark.thorough
+
 METHOD = methods("cascade")
 OUTPUT = {"label": {"labels": ["a", "b"], "abstain": "none"}, "confidence": {"type": "confidence"}}
 GIVEN = {"first": "small", "second": "large", "precision": 0.9, "wrong": 10, "handoff": 2}

@@ -11,6 +11,8 @@ from scipy import stats
 
 import evalkit
 
+pytestmark = pytest.mark.thorough
+
 METHOD = methods("labellers")
 # Krippendorff (2011), "Computing Krippendorff's Alpha-Reliability": four observers, twelve units, nominal alpha 0.743.
 PUBLISHED = {"A": "123321412...", "B": "1233224125.3", "C": ".3332342251.", "D": "12332441251."}

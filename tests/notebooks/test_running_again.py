@@ -80,7 +80,7 @@ def test_each_cell_runs_twice_and_then_all_with_a_changed_parameter(path, run, t
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
     changed_lines, new_text = CHANGES[path.stem]
     make_own_suite(tmp_path)
-    run(f"import os; os.chdir({str(tmp_path)!r})")
+    run(f"import os; os.chdir({str(tmp_path)!r}); get_ipython().starting_dir = os.getcwd()")
     run("get_ipython().reset(new_session=True)")
 
     before = ""

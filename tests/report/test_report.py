@@ -25,6 +25,8 @@ from evalkit.report.gate_wording import requirement
 from evalkit.report.links import link_cases
 from evalkit.report.spreadsheets import write_tables
 
+pytestmark = pytest.mark.thorough
+
 
 def example(name, folder, **options):
     return evalkit.run(show.example(name), out=folder / "run", quiet=True, **options)

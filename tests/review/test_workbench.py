@@ -29,6 +29,8 @@ from evalkit import EvalkitError
 from evalkit.examples import NOTEBOOKS
 from evalkit.review.launcher import latest_run, notebook_for
 
+pytestmark = pytest.mark.thorough
+
 make = pytest.fixture(suite_maker, name="make")
 
 

@@ -219,6 +219,7 @@ def test_a_passing_fault_is_retried_and_every_attempt_counted(api, response, kin
     assert summary(out)["candidates"]["mine"]["attempts"] == len(server.requests) == 6
 
 
+@pytest.mark.thorough
 @both_apis
 def test_the_timeout_is_for_each_attempt(api, ask, server):
     server.reply = lambda request: HANG
@@ -226,6 +227,7 @@ def test_the_timeout_is_for_each_attempt(api, ask, server):
     assert (line["kind"], statuses(line)) == ("timeout", ["timeout"] * 2)
 
 
+@pytest.mark.thorough
 def test_the_servers_wait_is_obeyed_and_timed_apart(ask, server):
     server.script(error(429, headers={"retry-after": "1"}))
     [line] = ask(suite={"timeout": 30})

@@ -31,6 +31,7 @@ def test_a_batch_that_raises_is_tried_one_by_one_with_every_attempt_on_record(ke
     assert "Its batch of 3 failed: ZeroDivisionError" in lines(done.folder)[3]["attempts"][0]["error"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("statement", "keys", "kind"),
     [("time.sleep(60)", {}, "timeout"), pytest.param("os._exit(1)", PROCESS, "crash", marks=pytest.mark.slow)],

@@ -87,6 +87,7 @@ def test_once_the_price_is_known_the_calls_go_together(suite):
     assert done.trials["passed"].all()
 
 
+@pytest.mark.thorough
 def test_a_call_that_times_out_keeps_its_reservation_also_after_resuming(suite, out):
     paid(suite, "slow_after_the_first", {"concurrency": 8}, timeout=0.5)
     for options in ({}, {"retry_errors": True}):
@@ -95,6 +96,7 @@ def test_a_call_that_times_out_keeps_its_reservation_also_after_resuming(suite, 
         assert bill(suite) == 3
 
 
+@pytest.mark.thorough
 def test_timeouts_at_a_price_that_nobody_knows_stop_a_capped_run(suite):
     with pytest.raises(EvalkitError, match="3 calls timed out before any had reported its cost"):
         run(paid(suite, "slow", {"concurrency": 8}, timeout=0.3), candidates=None, max_cost=100)
@@ -120,6 +122,7 @@ def test_a_models_calls_are_reserved(suite, server):
     assert len(server.requests) == 3
 
 
+@pytest.mark.thorough
 def test_a_model_that_never_answers_is_charged_its_forecast_for_each_attempt(suite, server):
     server.reply = lambda request: HANG
     with pytest.raises(EvalkitError, match="counting 2 calls that gave no answer"):

@@ -252,6 +252,7 @@ def test_the_calls_under_way_at_the_cap_are_all_kept(suite, model, ask, server, 
     assert evalkit.load_run(tmp_path / "run-1").trials["completed"].sum() == len(server.requests)
 
 
+@pytest.mark.thorough
 def test_retries_count_towards_the_cap(suite, ask, server):
     server.reply = lambda request: openai("", "error")
     with pytest.raises(EvalkitError, match="has spent"):

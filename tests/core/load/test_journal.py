@@ -1,9 +1,12 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from evalkit.core.load.journal import locked
 
 
+@pytest.mark.thorough
 def test_the_lock_admits_one_at_a_time_and_leaves_no_file(tmp_path):
     total = tmp_path / "total"
     total.write_text("0")

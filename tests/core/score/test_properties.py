@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
@@ -19,6 +20,8 @@ from evalkit.core.metrics import Tries
 from evalkit.core.score.checks import Scorer
 from evalkit.core.score.intervals import paired, pass_j, rate
 from evalkit.core.score.judges import corrected
+
+pytestmark = pytest.mark.thorough
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
