@@ -35,7 +35,12 @@ def returned(value: Any, seconds: float, batch_size: int | None = None) -> Outco
         counts = f"{plural(len(value), 'output')} for {plural(batch_size, 'input')}"
         return failed("exception", f"The function returned {counts}. With batch_size, return one for each", seconds)
     parts = tuple(_answered(output, seconds / batch_size) for output in value)
-    return Outcome(Attempt("ok", round(seconds, 6)), parts=parts)
+    return Outcome(Attempt("ok", _to_microseconds(seconds)), parts=parts)
+
+
+def _to_microseconds(seconds: float) -> float:
+    """`round(seconds, 6)` goes through text, which shows in a run of instant calls."""
+    return round(seconds * 1e6) / 1e6
 
 
 def _is_list_like(value: Any) -> bool:
@@ -51,14 +56,14 @@ def _answered(value: Any, seconds: float) -> Outcome:
             return failed("exception", f"evalkit.Result: {error}", seconds)
         value = value.output
     else:
-        attempt = Attempt("ok", round(seconds, 6))
+        attempt = Attempt("ok", _to_microseconds(seconds))
     output, is_whole = plain(value)
     return Outcome(attempt, output, is_whole)
 
 
 def _reported_attempt(result: Result, seconds: float) -> Attempt:
     """The attempt with the model, tokens and cost that the candidate reported. Raises if one has the wrong type."""
-    facts: dict[str, Any] = {"status": "ok", "seconds": round(seconds, 6)}
+    facts: dict[str, Any] = {"status": "ok", "seconds": _to_microseconds(seconds)}
     for name, reported in vars(result).items():
         if name != "output":
             facts[name], _ = plain(reported)
@@ -70,7 +75,7 @@ def _reported_attempt(result: Result, seconds: float) -> Attempt:
 def failed(kind: str, message: str, seconds: float | None) -> Outcome:
     """The outcome of a call that gave no answer. The message is stored, so any key in it is hidden."""
     error = printable(clip(scrub(message), _LONGEST_ERROR))
-    return Outcome(Attempt(kind, None if seconds is None else round(seconds, 6), error=error))
+    return Outcome(Attempt(kind, None if seconds is None else _to_microseconds(seconds), error=error))
 
 
 def raised(error: BaseException, seconds: float) -> Outcome:

@@ -9,6 +9,8 @@ A trial has passed if all of them hold.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
+from sys import intern
 from typing import Any, NamedTuple
 
 import msgspec
@@ -110,6 +112,11 @@ class Scorer:
         self._outputs_repeat = len(self._allowed) == len(fields) and not config.checks
         self._remembered: dict[tuple[Any, ...], Scored] = {}
 
+    @cached_property
+    def _reference_keys(self) -> list[str]:
+        """For each case, a text that it shares with those that have the same references."""
+        return [intern(repr(case.expected)) for case in self.cases]
+
     def read(self, output: Any) -> Output | None:
         """Return the output's fields as they are scored, after `abstain_below`."""
         given = self.reader.read(output)
@@ -124,7 +131,7 @@ class Scorer:
         if not self._outputs_repeat:
             return self._score(index, output, whole, own)
         # Without quotes and own checks, only its references and the rules that apply set one case apart from another.
-        key: tuple[Any, ...] = (repr(output), whole, repr(self.cases[index].expected))
+        key: tuple[Any, ...] = (repr(output), whole, self._reference_keys[index])
         for applies in self.applies.values():
             key += (applies[index],)
         scored = self._remembered.get(key)
