@@ -3,6 +3,7 @@
     python -m venv /tmp/peer && /tmp/peer/bin/pip install pydantic-evals
     python tests/benchmarks/speed.py --peer /tmp/peer/bin/python [--release PYTHON] [PART]...
 
+With --release, an earlier evalkit does each job too, in turns with this one.
 Needs Linux, and Chromium for the part that opens a report.
 """
 
@@ -22,22 +23,48 @@ from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
+PYTHONS = {"today": sys.executable}  # of each side that is timed; --release adds one
 SUITE = '[output.label]\nlabels = ["billing", "technical"]\n[candidates.c]\n'
 OPENINGS = {"billing": ["I was charged for", "Please refund"], "technical": ["There is an error in", "I cannot open"]}
+
+# Only the analysis is timed, in a process of its own, since a run keeps what it has worked out.
+ANALYSIS = """
+import functools, sys, time, evalkit
+name, suite, folder = sys.argv[1:]
+run = evalkit.load_run(folder)
+run.summary()
+job = functools.partial(evalkit.audit, suite) if name == "audit" else getattr(run, name)
+start = time.perf_counter()
+job()
+print(time.perf_counter() - start)
+"""
+PIPELINE = """
+import sys, time, evalkit, pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+train, test = (pd.read_csv(f"{sys.argv[1]}/banking77/{part}.csv") for part in ("train", "test"))
+model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=10))
+model.fit(train["text"], train["category"])
+start = time.perf_counter()
+evalkit.evaluate(test, input="text", expected="category", candidates=model, quiet=True)
+print(time.perf_counter() - start)
+"""
 
 
 class Measured(NamedTuple):
     seconds: float
-    mebibytes: float
+    mebibytes: float = 0  # not measured for a job within a process
 
     def __str__(self):
-        return f"{self.seconds:.2f} s, {self.mebibytes:,.0f} MiB"
+        memory = f", {self.mebibytes:,.0f} MiB" if self.mebibytes else ""
+        return f"{self.seconds:.2f} s{memory}"
 
 
-def measure(*command):
+def measure(*arguments):
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        process = subprocess.Popen(list(map(str, arguments)), stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         if status:
@@ -46,10 +73,26 @@ def measure(*command):
     return Measured(seconds, usage.ru_maxrss / 1024)
 
 
+def self_timed(side, script, *arguments):
+    """Run a script that prints the seconds of its job last."""
+    printed = subprocess.check_output([PYTHONS[side], "-c", script, *map(str, arguments)], text=True)
+    return Measured(float(printed.split()[-1]))
+
+
 def medians(times, *measures):
     """Taken in turns, so that a slow spell of the machine falls on all alike."""
     rounds = [[take() for take in measures] for _ in range(times)]
     return [Measured(*map(statistics.median, zip(*taken, strict=True))) for taken in zip(*rounds, strict=True)]
+
+
+def side_by_side(times, job):
+    """The medians of `job(side)`, by the name of each side."""
+    taken = medians(times, *(partial(job, side) for side in PYTHONS))
+    return dict(zip(PYTHONS, taken, strict=True))
+
+
+def oldest_side():
+    return list(PYTHONS)[-1]
 
 
 def suite(name, cases, candidate='python = "candidates:keyword"'):
@@ -67,123 +110,125 @@ def suite(name, cases, candidate='python = "candidates:keyword"'):
     return folder
 
 
-def evalkit(*arguments, out="out", trials=None, python=sys.executable):
+def evalkit(side, *arguments, out="out", trials=None):
     shutil.rmtree(out, ignore_errors=True)
-    measured = measure(python, "-m", "evalkit", *arguments, "--out", out)
+    measured = measure(PYTHONS[side], "-m", "evalkit", *arguments, "--out", out)
     for result in json.loads(Path(out, "summary.json").read_text())["candidates"].values():
         if trials and result["metrics"]["completed"]["count"] != trials:
             sys.exit(f"Only {result['metrics']['completed']['count']} of {trials} trials completed.")
     return measured
 
 
+def command(*arguments, **options):
+    return lambda side: evalkit(side, *arguments, **options)
+
+
 def peer(options):
-    for cases, k, times in ((10, 1, 7), (10_000, 3, 3)):
+    for cases, k, times in ((10, 1, 7), (10_000, 3, 5)):
         folder = suite(f"peer-{cases}", cases)
-        run = partial(evalkit, "run", folder, "-k", k, "--no-report", trials=cases * k)
-        runs = [partial(run, python=python) for python in (sys.executable, options.release) if python]
-        theirs, ours, *release = medians(
-            times, partial(measure, options.peer, HERE / "peer.py", folder / "cases.jsonl", k), *runs
-        )
-        ratio = ours.seconds / theirs.seconds
-        print(f"{cases:,} × {k}: {ours} against {theirs}: {ratio:.2f} of its time, {1 / ratio:.1f} times as fast")
-        for released in release:
-            print(f"  the release: {released}, {theirs.seconds / released.seconds:.1f} times as fast")
+        run = command("run", folder, "-k", k, "--no-report", trials=cases * k)
+        run_peer = partial(measure, options.peer, HERE / "peer.py", folder / "cases.jsonl", k)
+        theirs, *ours = medians(times, run_peer, *(partial(run, side) for side in PYTHONS))
+        print(f"{cases:,} × {k}, pydantic-evals: {theirs}")
+        for side, taken in zip(PYTHONS, ours, strict=True):
+            print(f"{cases:,} × {k}, {side}: {taken}, {theirs.seconds / taken.seconds:.2f} times as fast")
 
 
 def calls(options):
     with socket.create_server(("127.0.0.1", 0), backlog=256) as listener:
-        command = [sys.executable, HERE / "slow_model.py", str(listener.fileno())]
-        server = subprocess.Popen(command, pass_fds=[listener.fileno()])
+        serve = [sys.executable, HERE / "slow_model.py", str(listener.fileno())]
+        server = subprocess.Popen(serve, pass_fds=[listener.fileno()])
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
         folder = suite("calls", 3000, f'api = "openai"\nmodel = "m"\nbase_url = "{address}"\nconcurrency = 64')
         try:
-            (ours,) = medians(3, lambda: evalkit("run", folder, "--no-report", trials=3000))
+            sides = side_by_side(5, command("run", folder, "--no-report", trials=3000))
         finally:
             server.kill()
-    print(f"3,000 calls, 64 at once: {ours}: {ours.seconds / 9.4:.2f} times the ideal 9.4 s")
+    for side, taken in sides.items():
+        print(f"3,000 calls, 64 at once, {side}: {taken}, {taken.seconds / 9.4:.3f} times the ideal 9.4 s")
 
 
 def scale(options):
+    def run(cases, side):
+        stored = f"ran-{cases}-{side}"
+        return evalkit(side, "run", folders[cases], "--no-report", out=stored, trials=cases)
+
+    def score(cases, side):
+        return evalkit(side, "score", f"ran-{cases}-{side}", "--no-report", trials=cases)
+
     folders = {cases: suite(f"scale-{cases}", cases) for cases in (100_000, 1_000_000)}
-    jobs = {
-        "run": [partial(evalkit, "run", folders[n], "--no-report", out=f"ran-{n}", trials=n) for n in folders],
-        "score": [partial(evalkit, "score", f"ran-{n}", "--no-report", trials=n) for n in folders],
-    }
-    for name, sizes in jobs.items():
-        small, large = medians(3, *sizes)
-        print(
-            f"{name}, 1,000,000 cases: {large} against {small} for 100,000: {large.seconds / small.seconds:.1f} times"
-        )
+    for job in (run, score):
+        small, large = (side_by_side(3, partial(job, cases)) for cases in folders)
+        for side in large:
+            growth = large[side].seconds / small[side].seconds
+            print(
+                f"{job.__name__}, 1,000,000 cases, {side}: {large[side]}, {growth:.1f} times {small[side]} for a tenth"
+            )
 
 
 def report(options):
-    from playwright.sync_api import sync_playwright
+    def run_large(side):
+        return evalkit(side, "run", folder, out=f"report-{side}", trials=100_000)
 
     # The oldest copy of the ten cases' suite, since a release does not know later keys.
-    pythons = [python for python in (sys.executable, options.release) if python]
     where = "import evalkit.show; print(evalkit.show.example('tickets'))"
-    tickets = subprocess.check_output([pythons[-1], "-c", where], text=True).strip()
-    small = medians(5, *(partial(evalkit, "run", tickets, python=python) for python in pythons))
-    print(f"cases/tickets with its report: {'; the release: '.join(map(str, small))}")
-    large, page = evalkit("run", suite("report", 100_000), trials=100_000), Path("out/report.html").resolve()
+    tickets = subprocess.check_output([PYTHONS[oldest_side()], "-c", where], text=True).strip()
+    for side, taken in side_by_side(5, command("run", tickets)).items():
+        print(f"cases/tickets with its report, {side}: {taken}")
+    folder = suite("report", 100_000)
+    for side, taken in side_by_side(3, run_large).items():
+        page = Path(f"report-{side}/report.html").resolve()
+        (opening,) = medians(3, partial(open_page, page))
+        print(f"100,000 cases with the report, {side}: {taken}; {page.stat().st_size / 1e6:.1f} MB, opens in {opening}")
+
+
+def open_page(page):
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         start = time.perf_counter()
         tab.goto(page.as_uri())
         tab.wait_for_selector("tr[data-case]")
-        opening = time.perf_counter() - start
-    print(f"100,000 cases with the report: {large}; {page.stat().st_size / 1e6:.1f} MB, opens in {opening:.2f} s")
+        return Measured(time.perf_counter() - start)
 
 
 def analyses(options):
-    import evalkit as package
-
-    def timed(name, folder):
-        run = package.load_run(folder / "run")  # anew, since a run keeps what it has worked out
-        run.summary()
-        job = partial(package.audit, folder) if name == "audit" else getattr(run, name)
-        start = time.perf_counter()
-        job()
-        return Measured(time.perf_counter() - start, 0)
+    def analyse(name, folder, side):
+        return self_timed(side, ANALYSIS, name, folder, f"{folder}-run")
 
     folders = [suite(f"analyses-{n}", n, 'python = "candidates:confident"') for n in (10_000, 100_000)]
     for folder in folders:
         with (folder / "suite.toml").open("a") as file:
             file.write('\n[output.confidence]\ntype = "confidence"')
-        package.run(folder, out=folder / "run", quiet=True)
+        # The oldest evalkit makes the run, so that each can open it.
+        evalkit(oldest_side(), "run", folder, "--no-report", out=f"{folder}-run")
     for name in ("audit", "weak_slices", "suspect_labels", "thresholds"):
-        small, large = medians(5, *(partial(timed, name, folder) for folder in folders))
-        print(f"{name}, 100,000 cases: {large.seconds:.1f} s, {large.seconds / small.seconds:.1f} times that of 10,000")
+        small, large = (side_by_side(3, partial(analyse, name, folder)) for folder in folders)
+        for side in large:
+            growth = large[side].seconds / small[side].seconds
+            print(f"{name}, 100,000 cases, {side}: {large[side]}, {growth:.1f} times {small[side]} for a tenth")
 
 
 def dataframe(options):
-    import pandas as pd
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-
-    import evalkit as package
-
-    train, test = (pd.read_csv(options.data / "banking77" / f"{part}.csv") for part in ("train", "test"))
-    model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=10))
-    model.fit(train["text"], train["category"])
-    start = time.perf_counter()
-    run = package.evaluate(test, input="text", expected="category", candidates=model, quiet=True)
-    print(f"A pipeline on BANKING77 through evaluate: {time.perf_counter() - start:.1f} s\n{run}")
+    sides = side_by_side(3, lambda side: self_timed(side, PIPELINE, options.data))
+    for side, taken in sides.items():
+        print(f"A pipeline on BANKING77 through evaluate, {side}: {taken}")
 
 
 def processes(options):
     folders = [suite(kind, 400, f'python = "candidates:busy"\nexecutor = "{kind}"') for kind in ("thread", "process")]
+    thread, process = (side_by_side(3, command("run", one, "--no-report", trials=400)) for one in folders)
+    for side in thread:
+        ratio = thread[side].seconds / process[side].seconds
+        print(f"CPU-bound, {side}: {process[side]} in processes, {thread[side]} in a thread: {ratio:.2f} times")
     # The same calls without evalkit: two virtual cores do not always give twice the speed.
     pool = (
         f"import multiprocessing, sys; sys.path.insert(0, {str(folders[0])!r}); import candidates\n"
         "multiprocessing.Pool(2).map(candidates.busy, ['a ticket'] * 400, 1)"
     )
-    runs = (partial(evalkit, "run", folder, "--no-report", trials=400) for folder in folders)
-    thread, process, bare = medians(3, *runs, partial(measure, sys.executable, "-c", pool))
-    ratio = thread.seconds / process.seconds
-    print(f"CPU-bound: {process.seconds:.1f} s in processes, {thread.seconds:.1f} s in a thread: {ratio:.2f} times")
-    print(f"CPU-bound, in a bare pool of two processes: {bare.seconds:.1f} s")
+    (bare,) = medians(3, partial(measure, sys.executable, "-c", pool))
+    print(f"CPU-bound, in a bare pool of two processes: {bare}")
 
 
 if __name__ == "__main__":
@@ -195,6 +240,8 @@ if __name__ == "__main__":
     data = os.environ.get("EVALKIT_PUBLIC_DATA", ".")
     parser.add_argument("--data", type=lambda path: Path(path).resolve(), default=data, help="the public data sets")
     options, HERE = parser.parse_args(), HERE.resolve()
+    if options.release:
+        PYTHONS["release"] = options.release
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for name in options.parts or parts:
