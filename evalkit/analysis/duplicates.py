@@ -165,7 +165,7 @@ def likely_pairs(texts: Sequence[str]) -> Iterator[tuple[int, int]]:
         first = order[:-1][meets_next]
         second = order[1:][meets_next]
         is_close = (signatures[first] == signatures[second]).mean(axis=1) >= NEAR - _SLACK
-        code = np.minimum(first, second) * len(texts) + np.maximum(first, second)
-        codes.append(code[is_close])
+        band_codes = np.minimum(first, second) * len(texts) + np.maximum(first, second)
+        codes.append(band_codes[is_close])
     for code in np.unique(np.concatenate(codes)).tolist():
         yield divmod(code, len(texts))

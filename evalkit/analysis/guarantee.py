@@ -167,7 +167,8 @@ def _p_values(answers: Numbers, wrong: Numbers, target: float) -> Numbers:
     """Return the binomial chance of so few wrong answers if the precision were the target. Counts need not be whole."""
     from scipy.special import betainc  # slow to import
 
-    return np.where(wrong < answers, betainc(answers - wrong, wrong + 1, target), 1.0)
+    chance: Numbers = betainc(answers - wrong, wrong + 1, target)
+    return np.where(wrong < answers, chance, 1.0)
 
 
 def _starts(answers: Numbers, target: float, scale: float = 1) -> Numbers:

@@ -162,7 +162,7 @@ class _Sweep:
         self._case, _ = pd.factorize(self.trials["id"])
 
     def _total(self, if_kept: Numbers, change_if_withheld: Numbers) -> Numbers:
-        running = np.cumsum(np.concatenate([[if_kept.sum()], change_if_withheld]))
+        running: Numbers = np.cumsum(np.concatenate([[if_kept.sum()], change_if_withheld]))
         return running[self._withheld]
 
     def accuracy(self, among: Numbers) -> Numbers:
