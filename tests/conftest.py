@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -35,7 +36,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.suffix == ".ipynb" or "browser" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.slow)
+        if "public_data" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.thorough)
         if item.nodeid in REWORDED_CELLS:
             item.options["check"] = False
     # The slowest file starts first, so that the others run beside it.
     items.sort(key=lambda item: item.path.name != "test_live_model.py")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries and the tests stay to the end, so the garbage collector need not go through them

@@ -36,7 +36,7 @@ def test_labels_are_scikit_learns_with_errors_counted_against_recall(done):
     from sklearn.metrics import precision_recall_fscore_support
 
     labels = done.labels().query("candidate == 'mine'")
-    wanted = precision_recall_fscore_support(list("aaaabb"), list("abb-b-"), labels=["a", "b"])
+    wanted = precision_recall_fscore_support(list("aaaabb"), list("abb-b-"), labels=["a", "b"], average=None)
     assert labels["label"].tolist() == ["a", "b"]
     for column, values in zip(("precision", "recall", "f1", "support"), wanted, strict=True):
         assert labels[column].tolist() == approx(values)
