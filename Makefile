@@ -16,8 +16,9 @@ report: $(call needs,installed)
 quick: $(call needs,test)
 	$(PYTEST) -m "not slow and not thorough" -p no:nbval -o addopts="--strict-markers -ra" tests
 
+# ONLY may name files or folders, as in: make test ONLY=tests/cli
 test: $(call needs,test)
-	$(PYTEST)
+	$(PYTEST) $(ONLY)
 
 # In a container the user may be root.
 tour: $(call needs,installed)

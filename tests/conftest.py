@@ -7,9 +7,13 @@ import pytest
 from kernels import use_unix_sockets
 
 use_unix_sockets()
+# As the command does. With the default, up to a tenth of the tests' time goes on scanning the libraries' objects.
+gc.set_threshold(100_000, 50, 100)
 
 # These cells of released notebooks must still run, but what they print is worded otherwise today.
 REWORDED_CELLS = {"tests/stored/notebooks-0.2/improve.ipynb::Cell 6"}
+# These start first, so that the others run beside them.
+SLOWEST_FILES = {"test_live_model.py", "test_explore_browser.py", "test_running_again.py"}
 
 
 @pytest.fixture(scope="session")
@@ -40,9 +44,4 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.thorough)
         if item.nodeid in REWORDED_CELLS:
             item.options["check"] = False
-    # The slowest file starts first, so that the others run beside it.
-    items.sort(key=lambda item: item.path.name != "test_live_model.py")
-
-
-def pytest_collection_finish():
-    gc.freeze()  # the libraries and the tests stay to the end, so the garbage collector need not go through them
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
