@@ -79,3 +79,15 @@ def test_a_plain_run_loads_under_half_of_the_package(tmp_path):
     assert "evalkit.core.runner" in loaded
     assert len(loaded) < len(FILES) / 2, sorted(loaded)
     assert {part_of(module) for module in loaded}.isdisjoint(["importer", "privacy", "review", "stress_testing", "cli"])
+
+
+@pytest.mark.slow
+def test_the_process_that_writes_a_page_does_not_load_matplotlib(tmp_path):
+    script = (
+        "import sys, pathlib, nbformat, evalkit.report.pages\n"
+        "evalkit.report.pages.export(nbformat.v4.new_notebook(), pathlib.Path('page.html'))\n"
+        "print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert (tmp_path / "page.html").exists()
+    assert "matplotlib" not in done.stdout.split()

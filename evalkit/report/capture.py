@@ -8,6 +8,7 @@ from typing import Any
 from evalkit.core.load.suite import PathArg
 from evalkit.errors import EvalkitError, writing
 from evalkit.formatting import say
+from evalkit.report.chart_images import as_svg
 from evalkit.report.html_export import export
 from evalkit.report.notebook_file import RanCell, find_cells, position_of
 
@@ -123,8 +124,6 @@ def record() -> Recording:
     """
     from IPython.core.getipython import get_ipython
     from matplotlib.figure import FigureBase
-
-    from evalkit.report.chart_images import as_svg
 
     shell: Any = get_ipython()
     if not hasattr(shell, "kernel"):

@@ -3,9 +3,10 @@
 import re
 import warnings
 from io import StringIO
+from typing import TYPE_CHECKING
 
-from matplotlib import rc_context
-from matplotlib.figure import Figure
+if TYPE_CHECKING:  # the process that writes a page draws nothing, and is spared matplotlib's import
+    from matplotlib.figure import Figure
 
 SOFT = "#59636e"  # for what explains a chart
 LINE = "#dde2e8"  # for grids and tracks
@@ -22,15 +23,10 @@ _COLOUR = re.compile(r"(fill|stroke): (#[0-9a-f]{6})")
 _WIDTH = re.compile(r'<svg [^>]*?width="([\d.]+)pt"')
 
 
-class Chart(Figure):
-    """A figure that a notebook shows in the colours of its theme."""
-
-    def _repr_svg_(self) -> str | None:
-        return as_svg(self)
-
-
-def as_svg(figure: Figure) -> str | None:
+def as_svg(figure: "Figure") -> str | None:
     """The figure as an image of its own, or None if it is empty."""
+    from matplotlib import rc_context
+
     if not figure.axes:
         return None
     image = StringIO()

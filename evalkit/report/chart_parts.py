@@ -17,7 +17,7 @@ from matplotlib.transforms import blended_transform_factory
 
 from evalkit import formatting
 from evalkit.errors import EvalkitError
-from evalkit.report.chart_images import LINE, SOFT, Chart
+from evalkit.report.chart_images import LINE, SOFT, as_svg
 from evalkit.report.markup import COLOURS, colours_in
 
 WIDTH = 4.6  # inches; at this width, text of 9.5 points is 10 pixels high on a phone
@@ -27,6 +27,13 @@ _MARKERS = "osD^vP<X"
 _TITLE_LETTERS = 52  # that fit in a line
 _KEY_LETTERS = 52
 _KEY_LINE = 15  # points
+
+
+class Chart(Figure):
+    """A figure that a notebook shows in the colours of its theme."""
+
+    def _repr_svg_(self) -> str | None:
+        return as_svg(self)
 
 
 @dataclass

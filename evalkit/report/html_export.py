@@ -12,6 +12,7 @@ from typing import Any
 
 from evalkit.core.store.files import write_atomically
 from evalkit.formatting import printable
+from evalkit.report.chart_images import inline_svg
 from evalkit.report.links import link_cases, link_files
 from evalkit.report.markup import STYLE, view
 
@@ -67,8 +68,6 @@ def export(notebook: Any, path: Path, title: str | None = None) -> Path:
     """Write the page, and return its path. Without a title, the notebook's first heading is the page's."""
     from jinja2 import Environment, FileSystemLoader
     from nbconvert.filters.markdown import markdown2html
-
-    from evalkit.report.chart_images import inline_svg
 
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
     templates.filters["markdown"] = lambda text: _PILCROW.sub("", markdown2html(text))

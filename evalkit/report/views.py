@@ -9,6 +9,7 @@ from evalkit.analysis.labels import AGREEMENT
 from evalkit.formatting import plural
 from evalkit.report import markup
 from evalkit.report.case_views import who
+from evalkit.report.chart_images import as_svg, inline_svg
 from evalkit.report.display_frames import best_first, slice_keys, with_tickets
 from evalkit.report.gate_wording import rule_in_words
 from evalkit.report.markup import View, cases, collapsed, tag, view
@@ -23,8 +24,6 @@ _MOST_ROWS = 200  # of one candidate's table
 def chart(ax: Any) -> Markup | None:
     """A chart's Axes as a part of a view, so that the notebook does not show it again."""
     import matplotlib.pyplot as plt
-
-    from evalkit.report.chart_images import as_svg, inline_svg
 
     if not ax.has_data():
         return None
