@@ -85,10 +85,10 @@ def medians(times, *measures):
     return [Measured(*map(statistics.median, zip(*taken, strict=True))) for taken in zip(*rounds, strict=True)]
 
 
-def side_by_side(times, job):
-    """The medians of `job(side)`, by the name of each side."""
-    taken = medians(times, *(partial(job, side) for side in PYTHONS))
-    return dict(zip(PYTHONS, taken, strict=True))
+def side_by_side(times, *jobs):
+    """For each job, the medians of `job(side)` by the name of each side. All jobs and sides take turns."""
+    taken = iter(medians(times, *(partial(job, side) for job in jobs for side in PYTHONS)))
+    return [{side: next(taken) for side in PYTHONS} for _ in jobs]
 
 
 def oldest_side():
@@ -141,7 +141,7 @@ def calls(options):
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
         folder = suite("calls", 3000, f'api = "openai"\nmodel = "m"\nbase_url = "{address}"\nconcurrency = 64')
         try:
-            sides = side_by_side(5, command("run", folder, "--no-report", trials=3000))
+            (sides,) = side_by_side(5, command("run", folder, "--no-report", trials=3000))
         finally:
             server.kill()
     for side, taken in sides.items():
@@ -158,7 +158,7 @@ def scale(options):
 
     folders = {cases: suite(f"scale-{cases}", cases) for cases in (100_000, 1_000_000)}
     for job in (run, score):
-        small, large = (side_by_side(3, partial(job, cases)) for cases in folders)
+        small, large = side_by_side(3, *(partial(job, cases) for cases in folders))
         for side in large:
             growth = large[side].seconds / small[side].seconds
             print(
@@ -173,13 +173,16 @@ def report(options):
     # The oldest copy of the ten cases' suite, since a release does not know later keys.
     where = "import evalkit.show; print(evalkit.show.example('tickets'))"
     tickets = subprocess.check_output([PYTHONS[oldest_side()], "-c", where], text=True).strip()
-    for side, taken in side_by_side(5, command("run", tickets)).items():
+    (small,) = side_by_side(5, command("run", tickets))
+    for side, taken in small.items():
         print(f"cases/tickets with its report, {side}: {taken}")
     folder = suite("report", 100_000)
-    for side, taken in side_by_side(3, run_large).items():
-        page = Path(f"report-{side}/report.html").resolve()
-        (opening,) = medians(3, partial(open_page, page))
-        print(f"100,000 cases with the report, {side}: {taken}; {page.stat().st_size / 1e6:.1f} MB, opens in {opening}")
+    (large,) = side_by_side(3, run_large)
+    pages = {side: Path(f"report-{side}/report.html").resolve() for side in PYTHONS}
+    (opening,) = side_by_side(7, lambda side: open_page(pages[side]))
+    for side, page in pages.items():
+        megabytes = page.stat().st_size / 1e6
+        print(f"100,000 cases with the report, {side}: {large[side]}; {megabytes:.1f} MB, opens in {opening[side]}")
 
 
 def open_page(page):
@@ -204,21 +207,21 @@ def analyses(options):
         # The oldest evalkit makes the run, so that each can open it.
         evalkit(oldest_side(), "run", folder, "--no-report", out=f"{folder}-run")
     for name in ("audit", "weak_slices", "suspect_labels", "thresholds"):
-        small, large = (side_by_side(3, partial(analyse, name, folder)) for folder in folders)
+        small, large = side_by_side(3, *(partial(analyse, name, folder) for folder in folders))
         for side in large:
             growth = large[side].seconds / small[side].seconds
             print(f"{name}, 100,000 cases, {side}: {large[side]}, {growth:.1f} times {small[side]} for a tenth")
 
 
 def dataframe(options):
-    sides = side_by_side(3, lambda side: self_timed(side, PIPELINE, options.data))
+    (sides,) = side_by_side(3, lambda side: self_timed(side, PIPELINE, options.data))
     for side, taken in sides.items():
         print(f"A pipeline on BANKING77 through evaluate, {side}: {taken}")
 
 
 def processes(options):
     folders = [suite(kind, 400, f'python = "candidates:busy"\nexecutor = "{kind}"') for kind in ("thread", "process")]
-    thread, process = (side_by_side(3, command("run", one, "--no-report", trials=400)) for one in folders)
+    thread, process = side_by_side(3, *(command("run", one, "--no-report", trials=400) for one in folders))
     for side in thread:
         ratio = thread[side].seconds / process[side].seconds
         print(f"CPU-bound, {side}: {process[side]} in processes, {thread[side]} in a thread: {ratio:.2f} times")
