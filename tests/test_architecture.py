@@ -71,11 +71,15 @@ def test_every_file_that_the_page_names_exists():
     assert [name for name in named if not any(f"/{path}".endswith(f"/{name}") for path in paths)] == []
 
 
+def modules_loaded_by(script, folder):
+    command = [sys.executable, "-c", f"{script}\nimport sys; print(*sys.modules)"]
+    return subprocess.check_output(command, cwd=folder, text=True).split()
+
+
 @pytest.mark.slow
 def test_a_plain_run_loads_under_half_of_the_package(tmp_path):
-    script = f"import sys, evalkit; evalkit.run({str(CASES / 'triage')!r}, quiet=True); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    loaded = FILES.keys() & done.stdout.split()
+    script = f"import evalkit; evalkit.run({str(CASES / 'triage')!r}, quiet=True)"
+    loaded = FILES.keys() & modules_loaded_by(script, tmp_path)
     assert "evalkit.core.runner" in loaded
     assert len(loaded) < len(FILES) / 2, sorted(loaded)
     assert {part_of(module) for module in loaded}.isdisjoint(["importer", "privacy", "review", "stress_testing", "cli"])
@@ -84,10 +88,9 @@ def test_a_plain_run_loads_under_half_of_the_package(tmp_path):
 @pytest.mark.slow
 def test_the_process_that_writes_a_page_does_not_load_matplotlib(tmp_path):
     script = (
-        "import sys, pathlib, nbformat, evalkit.report.pages\n"
-        "evalkit.report.pages.export(nbformat.v4.new_notebook(), pathlib.Path('page.html'))\n"
-        "print(*sys.modules)"
+        "import pathlib, nbformat, evalkit.report.pages\n"
+        "evalkit.report.pages.export(nbformat.v4.new_notebook(), pathlib.Path('page.html'))"
     )
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    loaded = modules_loaded_by(script, tmp_path)
     assert (tmp_path / "page.html").exists()
-    assert "matplotlib" not in done.stdout.split()
+    assert "matplotlib" not in loaded
